@@ -198,7 +198,7 @@ def _was_caught(fault: _Fault, progress: _Progress, stragglers: float) -> bool:
     relaunch = progress.next_launch(line) if is_under_way else np.inf
     went_on = progress.values(line, relaunch)
     if not fault.outermost:
-        finished = any(line < end < relaunch for end in progress.ends)
+        finished = bisect_right(progress.ends, line) < bisect_left(progress.ends, relaunch)
         # Other ranks print a little more, and so does a logger that is flushed on the way out.
         may_trail = fault.event.rank is not None or relaunch < np.inf
         return finished or went_on > (stragglers if may_trail else 0)
@@ -208,14 +208,17 @@ def _was_caught(fault: _Fault, progress: _Progress, stragglers: float) -> bool:
 
 def _pile_ups(faults: list[_Fault], progress: _Progress, stragglers: float) -> list[list[_Fault]]:
     piles: list[list[_Fault]] = []
+    last, was_stopped = 0, False
     for fault in faults:
-        line, last = fault.event.line, piles[-1][-1].event.line if piles else 0
+        line = fault.event.line
         went_on = progress.values(last, line) > stragglers and fault.signature.echo < 2
         # What Ctrl-C sets off comes at once, so a much later error is another launch's.
-        went_on |= line - last > _CARRIED_ON and any(f.is_owners for p in piles[-1:] for f in p)
+        went_on |= was_stopped and line - last > _CARRIED_ON
         if not piles or went_on or progress.next_launch(last) <= line:
             piles.append([])
+            was_stopped = False
         piles[-1].append(fault)
+        last, was_stopped = line, was_stopped or fault.is_owners
     return piles
 
 
