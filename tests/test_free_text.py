@@ -8,8 +8,9 @@ import pytest
 from reading import run_of, values
 
 from mpdiag.options import Options
-from mpdiag.parsing.free_text import EVERYTHING
+from mpdiag.parsing import formats
 from mpdiag.parsing.parser import Parser
+from mpdiag.parsing.plans import Planner
 from mpdiag.parsing.shapes import Shapes
 
 
@@ -21,7 +22,22 @@ def words(rng):
     return " ".join(word(rng) for _ in range(rng.randrange(2, 9)))
 
 
+def sentence(rng):
+    return " ".join(word(rng) for _ in range(7))
+
+
 LINES = {
+    "any name": lambda rng, n: f"step {n} loss 0.{n} story: {sentence(rng)} 12 {words(rng)}",
+    "any cell": lambda rng, n: f"step {n} | gold: {n} {sentence(rng)} | loss 0.{n}",
+    "any key": lambda rng, n: json.dumps({"gold": f"{sentence(rng)} {n}.5 km", "loss": n / 1000}),
+    "any list": lambda rng, n: f"step {n} loss 0.{n} tokens={sentence(rng).split()}",
+    "any path": lambda rng, n: f"step {n} video=/data/{word(rng)}/{word(rng)} loss 0.{n}",
+    "no name": lambda rng, n: f"12:00:01 INFO step {n} loss 0.{n} {sentence(rng)}",
+    "last cell": lambda rng, n: f"step {n}|loss 0.{n}| {sentence(rng)}",
+    "no spaces": lambda rng, n: json.dumps(
+        {"loss": n / 1000, "gold": "".join(rng.choices("山川日月木水火土", k=9))},
+        ensure_ascii=n % 2,
+    ),
     "hash": lambda rng, n: f"[{rng.getrandbits(96):024x}] step={n} loss=0.{n}",
     "capitals": lambda rng, n: f"STEP {n} LOSS 0.{n} ID: {rng.getrandbits(96):024X}",
     "uuid": lambda rng, n: f"step {n} {uuid.UUID(int=rng.getrandbits(128))} loss 0.{n}",
@@ -43,7 +59,8 @@ LINES = {
 def test_free_text_beside_a_loss_makes_no_shapes_and_no_series(kind):
     rng = random.Random(0)
     lines = [LINES[kind](rng, n) for n in range(100, 300)]
-    assert len(Shapes("\n".join([*lines, ""]).encode(), EVERYTHING).distinct) <= 2
+    free_text = Planner(list(formats.built_in().values()), {}).free_text
+    assert len(Shapes("\n".join([*lines, ""]).encode(), free_text).distinct) <= 2
     (loss,) = run_of(lines).series
     assert loss.value.tolist() == [n / 1000 for n in range(100, 300)]
 
@@ -63,6 +80,36 @@ def test_free_text_beside_a_loss_makes_no_shapes_and_no_series(kind):
 def test_a_nan_is_never_part_of_free_text(line):
     run = run_of([line])
     assert [math.isnan(s.value[0]) for s in run.series if "grad_norm" in s.name] == [True]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "note: we will now go on with lr 0.25",
+        "note: we will now go on with kl: 0.25 as it's set",
+        "| this is the mean over all ranks, kl 0.25",
+        'note="we will now go on with lr 0.25"',
+        'note="some words", "kl": 0.25, "more": "and a few words more"',
+    ],
+)
+def test_a_value_in_or_after_a_sentence_is_read(rest):
+    assert [s.value[0] for s in run_of([f"step 1 loss 0.5 {rest}"]).series] == [0.5, 0.25]
+
+
+@pytest.mark.parametrize("name", ["msg", "title"])
+def test_a_sentence_that_names_the_split_is_read(name):
+    run = run_of([json.dumps({name: "finished validation for this epoch", "loss": 0.5})])
+    assert values(run, "eval/loss") == [0.5]
+
+
+def test_a_sentence_that_tells_of_an_event_is_read():
+    run = run_of(["step 1 | loss 0.5 | that is good, so saving checkpoint to out/best"])
+    assert [event.details["path"] for event in run.events] == ["out/best"]
+
+
+def test_a_remark_on_a_loss_gives_no_value():
+    remark = "Then loss 87.3 comes and I do not know why it is so"
+    assert values(run_of(["step 1 loss 0.5", remark]), "train/loss") == [0.5]
 
 
 def test_a_text_that_holds_the_only_result_is_read():

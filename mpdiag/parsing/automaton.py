@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +17,20 @@ def automaton(pattern: str, by_line: bool = False) -> Any:
 
     It searches bytes. With `by_line`, no match reaches across a line feed.
     """
+    return re2.compile(f"(?m){pattern}".encode(), _options(by_line))
+
+
+def finder(texts: Iterable[str]) -> Callable[[bytes], list[int] | None]:
+    """Tells in one pass which of some plain texts stand in another, by their index."""
+    known = re2.Set.SearchSet(_options())
+    for text in texts:
+        known.Add(re2.escape(text.encode()))
+    known.Compile()
+    return known.Match  # type: ignore[no-any-return]
+
+
+def _options(by_line: bool = False) -> Any:
     options = re2.Options()
     options.encoding, options.max_mem = re2.Options.Encoding.LATIN1, _LARGEST
     options.never_nl = by_line
-    return re2.compile(f"(?m){pattern}".encode(), options)
+    return options

@@ -57,9 +57,9 @@ def count_matches(format: Format, log: Log) -> list[Matches]:
     """The lines that each pattern matches by itself, in the file's order."""
     counts = [Matches(pattern) for pattern in format.patterns]
     last_counted = [0] * len(counts)
-    first = START
+    first, free_text = START, Planner([format], {}).free_text
     for chunk in log.chunks():
-        shapes = Shapes(chunk)
+        shapes = Shapes(chunk, free_text)
         line = shapes.positions(first) >> LINE_SHIFT
         distinct = [shape_of(shape) for shape in shapes.distinct.to_pylist()]
         for index, count in enumerate(counts):
@@ -79,7 +79,7 @@ def count_matches(format: Format, log: Log) -> list[Matches]:
 
 def _result(format: Format, pattern: Pattern) -> SampleResult:
     try:
-        if cause := _why_no_match(pattern):
+        if cause := _why_no_match(format, pattern):
             return SampleResult(pattern, {}, f"{pattern.where}.{cause}")
         gave = _read_sample(format, pattern)
     except UsageError as error:
@@ -87,11 +87,11 @@ def _result(format: Format, pattern: Pattern) -> SampleResult:
     return SampleResult(pattern, gave, next(_surprises(pattern, gave), None))
 
 
-def _why_no_match(pattern: Pattern) -> str | None:
+def _why_no_match(format: Format, pattern: Pattern) -> str | None:
     sample = pattern.sample.rstrip()
     if "\n" in sample or "\r" in sample:
         return "sample: holds several lines; a pattern sees one line at a time"
-    shapes = Shapes(sample.encode() + b"\n")
+    shapes = Shapes(sample.encode() + b"\n", Planner([format], {}).free_text)
     as_typed = _on_text(pattern, sample)
     as_spaced = _on_text(pattern, as_noted(sample))
     as_shape = _on_shape(pattern, shape_of(shapes.distinct[0].as_py()))

@@ -56,28 +56,35 @@ def _general(names: Iterable[str]) -> str:
     )
 
 
-class Gate:
-    def __init__(self, literals: Iterable[tuple[str, bool]], names: Iterable[str]) -> None:
-        """`literals` are the formats', with whether any case will do; `names` are the user's."""
-        self._wording = f"(?i){_general(names)}"
-        self._general = automaton(self._wording)
-        self._literals = set(literals)
+class Sieve:
+    """Finds, among many texts, the few that hold a literal or match a pattern."""
 
-    def passed(self, shapes: list[bytes]) -> Iterator[tuple[int, bool]]:
-        """The index of each shape that may be of use, and whether to the general reader."""
-        # For a few, it is quicker to let the formats look.
-        for index in range(len(shapes)) if len(shapes) < _MANY else self._of_any_use(shapes):
-            yield index, bool(self._general.search(shapes[index]))
+    def __init__(self, literals: Iterable[tuple[str, bool]], *patterns: str) -> None:
+        self._literals, self._patterns = set(literals), patterns
 
-    def _of_any_use(self, shapes: list[bytes]) -> Iterator[int]:
-        text = b"".join(shapes).replace(b"\n", b"\r").replace(b"\r", b"\r\n")
+    def __call__(self, texts: list[bytes]) -> Iterator[int]:
+        text = b"\xfe".join([*texts, b""]).replace(b"\n", b"\r").replace(b"\xfe", b"\n")
         index = start = 0
-        while start < len(text) and (found := self._anything.search(text, start)):
+        while start < len(text) and (found := self._automaton.search(text, start)):
             index += text.count(b"\n", start, found.start())
             yield index
             index, start = index + 1, text.index(b"\n", found.start()) + 1
 
     @cached_property
-    def _anything(self) -> Any:
+    def _automaton(self) -> Any:
         literals = (_literal(*literal) for literal in sorted(self._literals))
-        return automaton("|".join((self._wording, *literals)), by_line=True)
+        return automaton("|".join((*self._patterns, *literals)), by_line=True)
+
+
+class Gate:
+    def __init__(self, literals: Iterable[tuple[str, bool]], names: Iterable[str]) -> None:
+        """`literals` are the formats', with whether any case will do; `names` are the user's."""
+        self._wording = f"(?i){_general(names)}"
+        self._general = automaton(self._wording)
+        self._anything = Sieve(literals, self._wording)
+
+    def passed(self, shapes: list[bytes]) -> Iterator[tuple[int, bool]]:
+        """The index of each shape that may be of use, and whether to the general reader."""
+        # For a few, it is quicker to let the formats look.
+        for index in range(len(shapes)) if len(shapes) < _MANY else self._anything(shapes):
+            yield index, bool(self._general.search(shapes[index]))

@@ -11,13 +11,10 @@ from numpy.typing import NDArray
 
 from mpdiag import arrow
 from mpdiag.parsing.arrays import Ints
-from mpdiag.parsing.free_text import STAND_IN, Kinds, free_text
-
-Bytes = NDArray[np.uint8]
+from mpdiag.parsing.free_text import HIDDEN, Bytes, FreeText
 
 ZERO = ord("0")
 SLOT = 0xFF  # stands for a number in a shape; no UTF-8 text holds this byte
-_HIDDEN = SLOT  # before the numbers are marked, what is left out of the shape
 _MARGIN = b"\n" * 3  # laid around a text, so that every byte has neighbours to look at
 
 
@@ -79,13 +76,6 @@ def _cut_versions(data: Bytes, number: NDArray[np.bool_], edges: Ints) -> None:
     np.minimum.at(edges, owners[extra], marks[extra])
 
 
-def _hide(data: Bytes, starts: Ints, ends: Ints) -> None:
-    if len(starts):
-        lengths = np.diff(np.column_stack((starts, ends)).ravel(), prepend=0, append=len(data))
-        data |= np.repeat((np.arange(len(lengths)) % 2 * _HIDDEN).astype(np.uint8), lengths)
-        data[starts[:, None] + np.arange(len(STAND_IN))] = list(STAND_IN)
-
-
 def zeroed(data: Bytes) -> Bytes:
     digit = data - np.uint8(ZERO)
     digit *= (digit < 10).view(np.uint8)
@@ -108,16 +98,17 @@ def line_bounds(data: Bytes, redraws: bool) -> Ints:
 class Layouts:
     """Offsets count from the start of the first layout, with the others laid after it."""
 
-    def __init__(self, layouts: pa.Array, redraws: bool, hidden: Kinds) -> None:
+    def __init__(self, layouts: pa.Array, redraws: bool, free_text: FreeText | None) -> None:
         text, self.bounds = arrow.bytes_of(layouts)
         data = np.frombuffer(bytearray().join((_MARGIN, text.data, _MARGIN)), np.uint8)
         inner = slice(len(_MARGIN), -len(_MARGIN))
-        _hide(data[inner], *free_text(layouts, hidden))
+        if free_text:
+            free_text.hide(data[inner], self.bounds)
         number = _in_number(data)
         edges = np.flatnonzero(number[1:] != number[:-1]) + 1
         starts, ends = edges[::2], edges[1::2]
 
-        marked, kept = data.copy(), ~number & (data != _HIDDEN)
+        marked, kept = data.copy(), ~number & (data != HIDDEN)
         marked[starts], kept[starts] = SLOT, True
         named = _in_names(data, starts, ends)
         marked[starts[named]], kept[ends[named] - 1] = data[starts[named]], True

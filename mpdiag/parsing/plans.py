@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -12,12 +12,14 @@ import pyarrow as pa
 import regex
 
 from mpdiag import arrow
-from mpdiag.parsing.arrays import Ints
+from mpdiag.parsing.arrays import Ints, Mask
+from mpdiag.parsing.automaton import finder
 from mpdiag.parsing.bars import undrawn
 from mpdiag.parsing.fields import Constant, Draft, Field, N, Reading, Shape
 from mpdiag.parsing.formats import Format
-from mpdiag.parsing.free_text import EVERYTHING, MEDIA_FILES
-from mpdiag.parsing.gate import Gate
+from mpdiag.parsing.free_text import FreeText
+from mpdiag.parsing.free_text_kinds import EVERYTHING, MEDIA_FILES
+from mpdiag.parsing.gate import Gate, Sieve
 from mpdiag.parsing.general import read_message
 from mpdiag.parsing.layouts import SLOT
 from mpdiag.parsing.names import KINDS, meaning_of
@@ -76,16 +78,15 @@ class Planner:
         self._kinds = kinds
         self._patterns = [pattern for format in formats for pattern in format.patterns]
         # A user's pattern may reach into what is otherwise taken for free text.
-        self.hidden = MEDIA_FILES if any(p.is_users for p in self._patterns) else EVERYTHING
+        has_own = any(pattern.is_users for pattern in self._patterns)
+        self.free_text = FreeText(MEDIA_FILES if has_own else EVERYTHING, self._has_event)
+        self._event_words = Sieve(_literals(p for p in self._patterns if p.event))
         self._markers = [(marker, format.name) for format in formats for marker in format.markers]
-        self._gates = [
-            (literal.lower(), index)
-            for index, pattern in enumerate(self._patterns)
-            for literal in pattern.literals
-        ]
+        self._owners = [pattern for pattern in self._patterns for _ in pattern.literals]
+        self._find = finder(literal.lower() for literal, _ in _literals(self._patterns))
         self._plans: dict[bytes | tuple[str, bool] | Plan, Plan] = {}
-        literals = [(text, p.any_case) for p in self._patterns for text in p.literals]
-        self._gate = Gate([*literals, *((marker, False) for marker, _ in self._markers)], kinds)
+        markers = [(marker, False) for marker, _ in self._markers]
+        self._gate = Gate(_literals(self._patterns) + markers, kinds)
 
     def plans(self, shapes: pa.Array) -> tuple[list[Plan], Ints]:
         """The different plans that these shapes have, and which of them each has."""
@@ -119,13 +120,24 @@ class Planner:
             plan = self._plans[shape.text, is_general] = self._plans.setdefault(plan, plan)
         return plan
 
+    def _has_event(self, stretches: pa.Array) -> Mask:
+        texts, found = stretches.to_pylist(), np.zeros(len(stretches), bool)
+        for index in self._event_words(texts):
+            text = texts[index].decode(errors="ignore")
+            found[index] = any(p.event and p.may_match(text) for p in self._hinted(text))
+        return found
+
+    def _hinted(self, plain: str) -> Iterable[Pattern]:
+        """The patterns of which a text holds a literal."""
+        found = sorted(self._find(plain.lower().encode()) or ())
+        return dict.fromkeys(map(self._owners.__getitem__, found))
+
     def _understand(self, shape: Shape, is_general: bool) -> Plan:
-        plain, lowered = shape.plain, shape.plain.lower()
+        plain = shape.plain
         if _OWN_JSON.search(plain):
             return NOTHING
         markers = tuple({name for marker, name in self._markers if marker in plain})
-        possible = dict.fromkeys([index for literal, index in self._gates if literal in lowered])
-        patterns = [p for index in possible if (p := self._patterns[index]).may_match(plain)]
+        patterns = [pattern for pattern in self._hinted(plain) if pattern.may_match(plain)]
         if not (patterns or is_general):
             return Plan(markers=markers)
         prefix = read_prefix(shape)
@@ -152,6 +164,10 @@ class Planner:
             tuple(headers),
             markers,
         )
+
+
+def _literals(patterns: Iterable[Pattern]) -> list[tuple[str, bool]]:
+    return [(text, pattern.any_case) for pattern in patterns for text in pattern.literals]
 
 
 def _notes(shape: Shape, patterns: list[Pattern], start: int) -> Iterator[Noted]:

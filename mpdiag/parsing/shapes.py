@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from mpdiag import arrow
 from mpdiag.parsing.arrays import Floats, Ints
-from mpdiag.parsing.free_text import MEDIA_FILES, Kinds
+from mpdiag.parsing.free_text import FreeText
 from mpdiag.parsing.layouts import ZERO, Layouts, line_bounds, zeroed
 from mpdiag.parsing.positions import of_pieces
 
@@ -22,12 +22,12 @@ from mpdiag.parsing.positions import of_pieces
 class Shapes:
     """One chunk, as lines that each have a shape and a run of numbers."""
 
-    def __init__(self, chunk: bytes, hidden: Kinds = MEDIA_FILES) -> None:
+    def __init__(self, chunk: bytes, free_text: FreeText | None = None) -> None:
         self._text, redraws = chunk, b"\r" in chunk
         self._data = np.frombuffer(chunk, np.uint8)
         self._bounds = line_bounds(self._data, redraws)
         distinct, self._layout = arrow.grouped(arrow.binary(zeroed(self._data), self._bounds))
-        self._layouts = layouts = Layouts(distinct, redraws, hidden)
+        self._layouts = layouts = Layouts(distinct, redraws, free_text)
         # What turns an offset in a line's layout into one in the chunk.
         self._shift = self._bounds[:-1] - layouts.bounds[self._layout]
         self.distinct, shape = arrow.grouped(layouts.shapes)
