@@ -245,6 +245,17 @@ def test_a_notebook_keeps_the_line_numbers_of_its_file():
         assert quoted(saved.encode(), line) == {line: shown}
 
 
+@pytest.mark.parametrize("size", [1, 7, 64, 1 << 20])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_notebook_reads_the_same_beside_charts_and_in_pieces_of_any_size(size, end):
+    chart = {"a": {"text": [["x", "y"], ["z"]]}, "b": {"text": ["loss 7", 1, "loss 8"]}}
+    outputs = [{"data": {"application/json": chart, "image/png": "A" * 400}}, *OUTPUTS]
+    saved = json.dumps({"cells": [{"cell_type": "code", "outputs": outputs}]}, indent=1)
+    text = read(saved.replace("\n", end).encode(), size)[0].decode()
+    assert "|".join(filter(None, text.splitlines())) == SHOWN
+    assert text.split("\n")[saved[: saved.index("loss nan")].count("\n")] == "loss nan"
+
+
 def test_a_notebook_that_cannot_be_read_says_why():
     with pytest.raises(UnreadableLogError, match="cut off"):
         read(json.dumps(NOTEBOOK).encode()[:-9])

@@ -6,7 +6,7 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -55,13 +55,13 @@ class Log:
     def chunks(self, size: int = CHUNK_SIZE) -> Iterator[bytes]:
         """Clean UTF-8 text, in chunks that end on a line feed or a carriage return."""
         self.expect_text()
-        return clean_chunks(self._text(self.pieces(size)), self.leave_out)
+        return clean_chunks(self._text(lambda: self.pieces(size)), self.leave_out)
 
     def quote(self, lines: Iterable[int]) -> Quotes:
         """The text of these lines, with secrets masked. A binary file has none."""
         if self._refusal:
             return Quotes({})
-        return quote(decode(self._text(self._packed.pieces(CHUNK_SIZE))), lines)
+        return quote(decode(self._text(lambda: self._packed.pieces(CHUNK_SIZE))), lines)
 
     def expect_text(self) -> None:
         if self._refusal:
@@ -88,8 +88,8 @@ class Log:
             )
         return head
 
-    def _text(self, pieces: Iterable[bytes]) -> Iterable[bytes]:
-        return notebook.outputs(pieces) if self.is_notebook else pieces
+    def _text(self, read: Callable[[], Iterable[bytes]]) -> Iterable[bytes]:
+        return notebook.outputs(read) if self.is_notebook else read()
 
 
 @contextmanager
