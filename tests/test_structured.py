@@ -270,6 +270,24 @@ def test_histories_of_other_shapes(document):
     assert (values(records, "loss"), values(records, "val/loss")) == ([3, "nan"], [0.5])
 
 
+CELLS = st.sampled_from([0.25, -3e-9, 7, None, True, "1.5", "-inf", 'a,"]\\', [2, {"loss": 4}]])
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(CELLS, max_size=8), st.sampled_from([None, 1]), st.integers(1, 40), st.booleans())
+def test_a_document_reads_the_same_in_pieces_of_any_size(cells, indent, size, is_cut_off):
+    rows = [{"step": step, "acc": cell, "loss": step / 8} for step, cell in enumerate([1, *cells])]
+    text = json.dumps([*rows, {"step": 99, "loss": 12.5}], indent=indent)
+    text = text[: text.rindex("2.5")] if is_cut_off else text
+    whole = read(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Log.pieces, "__defaults__", (size,))
+        parts = read(text)
+    assert values(parts, "loss") == [row["loss"] for row in rows] + [12.5] * (not is_cut_off)
+    assert points(parts, "acc") == points(whole, "acc")
+    assert (parts.lines, parts.left_out) == (whole.lines, whole.left_out)
+
+
 def test_lists_of_values_are_brought_side_by_side():
     records = read(json.dumps({"val_loss": [9, 8], "loss": [4, 3, 2, 1]}, indent=1))
     assert points(records, "val_loss") == [(8, None, 9), (10, None, 8)]

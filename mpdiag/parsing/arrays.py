@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -26,6 +27,11 @@ def nans(count: int) -> Floats:
 
 def is_whole(column: Floats) -> bool:
     return bool((np.floor(column) == column).all())
+
+
+def within(edges: Ints, length: int) -> Mask:
+    """Whether each place lies from an even edge up to the next."""
+    return np.repeat(np.arange(len(edges) + 1) % 2 > 0, np.diff(edges, prepend=0, append=length))
 
 
 def _is_constant(column: Floats) -> bool:

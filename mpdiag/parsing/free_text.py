@@ -12,14 +12,11 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from mpdiag import arrow
-from mpdiag.parsing.arrays import Ints, Mask
+from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
 from mpdiag.parsing.automaton import automaton
 from mpdiag.parsing.free_text_kinds import OF_A_STEP, Kind
-
-Bytes = NDArray[np.uint8]
 
 # No UTF-8 text holds these bytes.
 HIDDEN, _MARK = 0xFF, 0xFE
@@ -91,6 +88,5 @@ def _matches(texts: pa.Array, pattern: str) -> tuple[Ints, Ints]:
 
 
 def _overwrite(text: Bytes, starts: Ints, ends: Ints) -> None:
-    lengths = np.diff(np.column_stack((starts, ends)).ravel(), prepend=0, append=len(text))
-    text |= np.repeat((np.arange(len(lengths)) % 2 * HIDDEN).astype(np.uint8), lengths)
+    text |= within(np.column_stack((starts, ends)).ravel(), len(text)) * np.uint8(HIDDEN)
     text[starts[:, None] + np.arange(len(_STAND_IN))] = list(_STAND_IN)

@@ -10,8 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mpdiag import arrow
-from mpdiag.parsing.arrays import Ints
-from mpdiag.parsing.free_text import HIDDEN, Bytes, FreeText
+from mpdiag.parsing.arrays import Bytes, Ints
+from mpdiag.parsing.free_text import HIDDEN, FreeText
 
 ZERO = ord("0")
 SLOT = 0xFF  # stands for a number in a shape; no UTF-8 text holds this byte

@@ -66,7 +66,7 @@ def to_blocks(
     zero_below: Mapping[Column, float] | None = None,
 ) -> Iterator[Block]:
     """Full columns as blocks, cut by which counters the rows have. An absent counter is NaN."""
-    form_of_row = np.zeros(len(position), np.int64)
+    form_of_row = np.zeros(len(position), np.uint16)
     for bit, counter in enumerate(counters.values()):
         form_of_row[np.abs(counter) < LARGEST_COUNT] += 1 << bit
     limits = {

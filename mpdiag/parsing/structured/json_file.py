@@ -5,31 +5,28 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mpdiag.parsing.arrays import Floats, Ints
+from mpdiag.parsing.arrays import Floats, Ints, T
 from mpdiag.parsing.names import kind_of, meaning_of
 from mpdiag.parsing.records import Block, Column, Records
 from mpdiag.parsing.structured import trainer_state
 from mpdiag.parsing.structured.columns import as_clock, check_series, counter_names, to_blocks
 from mpdiag.parsing.structured.json_document import Document, load
+from mpdiag.parsing.structured.json_rows import Cells, Indices, Rows
+from mpdiag.parsing.structured.json_skeleton import PHASE_KEYS
 from mpdiag.source.log import Log
 
 Path = tuple[str, ...]
 
 
-class Cells(NamedTuple):
-    """The rows that have a number under one name, and each number's index in the document."""
-
-    rows: Ints
-    indices: Ints
-
-
 Columns = dict[str, Cells]
 
 _DEEPEST = 4
+_EXPORTED = ("Wall time", "Step", "Value")
 # With no known name, a shorter list is taken for a setting, such as Adam's betas.
 _SHORTEST_UNKNOWN = 10
 _NUMBERED = re.compile(r"(?:(?:epoch|step|iter|iteration|round)[ _-]?)?\d+", re.IGNORECASE)
@@ -46,7 +43,7 @@ def read_json(log: Log) -> Records | None:
         records.markers = {"huggingface": 1}
         root, records.notes = trainer_state.read(document)
     lists = dict(_lists(root, ()))
-    tables = [_table(rows, path) for path, rows in lists.items() if isinstance(rows[0], dict)]
+    tables = [_table(rows, path) for path, rows in lists.items() if isinstance(rows.kinds[0], dict)]
     history = _history({path: rows for path, rows in lists.items() if _is_numbers(rows)})
     check_series(len(history) + sum(map(len, tables)))
     for table in _worth_reading(tables):
@@ -56,32 +53,38 @@ def read_json(log: Log) -> Records | None:
     return records if records.blocks or records.notes else None
 
 
-def _lists(node: Any, path: Path) -> Iterator[tuple[Path, list[Any]]]:
+def _lists(node: Any, path: Path) -> Iterator[tuple[Path, Rows]]:
     if isinstance(node, dict) and _is_numbered(node):
-        node = list(node.values())
+        node = Rows.of(list(node.values()))
     if isinstance(node, dict) and len(path) < _DEEPEST:
         for key, child in node.items():
             yield from _lists(child, (*path, key))
-    elif isinstance(node, list) and node:
-        if all(isinstance(row, list) and len(row) == 3 for row in node):  # TensorBoard's export
-            node = [dict(zip(("Wall time", "Step", "Value"), row, strict=True)) for row in node]
-        yield path, list(map(_unwrapped, node)) if type(node[0]) is list else node
+    elif isinstance(node, Rows) and len(node):
+        if all(type(row) is list and len(row) == 3 for row in node.kinds):  # TensorBoard's export
+            node = node.changed(lambda row: dict(zip(_EXPORTED, row, strict=True)))
+        yield path, node.changed(_unwrapped) if type(node.kinds[0]) is list else node
 
 
 def _unwrapped(cell: Any) -> Any:
     """A scheduler gives its rate, and an array's `tolist` its value, as a list of one."""
+    if type(cell) is Rows and len(cell) == 1:
+        return next(iter(_numbers(cell).indices.tolist()), None)
     return cell[0] if type(cell) is list and len(cell) == 1 else cell
+
+
+def _numbers(rows: Rows) -> Cells:
+    return rows.cells(lambda item: item)
 
 
 def _is_numbered(node: dict[str, Any]) -> bool:
     """pandas writes a column as {"0": ..., "1": ...}, and people an epoch as "epoch_3": {...}."""
     return len(node) > 1 and all(
-        _NUMBERED.fullmatch(key) and type(row) is not list for key, row in node.items()
+        _NUMBERED.fullmatch(key) and type(row) is not Rows for key, row in node.items()
     )
 
 
-def _is_numbers(rows: list[Any]) -> bool:
-    return set(map(type, rows)) - {type(None)} == {int}
+def _is_numbers(rows: Rows) -> bool:
+    return set(map(type, rows.kinds)) - {type(None)} == {int}
 
 
 def _name(path: Path) -> str:
@@ -90,36 +93,34 @@ def _name(path: Path) -> str:
     return "/".join(path[next(telling, len(path) - 1) :])
 
 
-def _table(rows: list[Any], path: Path) -> Columns:
-    found: defaultdict[str, list[int]] = defaultdict(list)  # row, index, row, index...
+def _table(rows: Rows, path: Path) -> Columns:
+    found: defaultdict[str, list[int]] = defaultdict(list)  # kind, index, kind, index...
 
     # The step is the same column whichever phase a record is of.
-    plain = set(counter_names(rows[0]).values())
+    plain = set(counter_names(rows.kinds[0]).values())
 
     outer = "".join(f"{key}/" for key in path if meaning_of(key).split or kind_of(key))
-    for row, record in enumerate(rows):
+    for kind, record in enumerate(rows.kinds):
         if type(record) is dict:
-            phase = record.get("phase") or record.get("split") or record.get("mode")
-            _add(found, plain, row, record, f"{phase}/" if type(phase) is str else outer)
+            phase = next(filter(None, map(record.get, PHASE_KEYS)), None)
+            _add(found, plain, kind, record, f"{phase}/" if type(phase) is str else outer)
             check_series(len(found))
-    return {
-        name: Cells(*np.array(pairs, np.int64).reshape(-1, 2).T) for name, pairs in found.items()
-    }
+    return {name: rows.at(numbers) for name, numbers in found.items()}
 
 
 def _add(
     found: defaultdict[str, list[int]],
     plain: set[str],
-    row: int,
+    kind: int,
     record: dict[str, Any],
     prefix: str,
     depth: int = 0,
 ) -> None:
     for key, cell in record.items():
         if type(cell) is int or type(cell := _unwrapped(cell)) is int:
-            found[key if key in plain else prefix + key] += (row, cell)
+            found[key if key in plain else prefix + key] += (kind, cell)
         elif type(cell) is dict and depth < _DEEPEST:
-            _add(found, plain, row, cell, f"{prefix}{key}/", depth + 1)
+            _add(found, plain, kind, cell, f"{prefix}{key}/", depth + 1)
 
 
 def _worth_reading(tables: list[Columns]) -> list[Columns]:
@@ -131,12 +132,11 @@ def _length(table: Columns) -> int:
     return max((int(cells.rows[-1]) + 1 for cells in table.values()), default=0)
 
 
-def _history(lists: dict[Path, list[Any]]) -> dict[str, Ints]:
-    """By name, each entry's index in the document, or -1 for a null."""
+def _history(lists: dict[Path, Rows]) -> dict[str, Rows]:
     return {
-        _name(path) or "Value": np.array([-1 if cell is None else cell for cell in cells])
-        for path, cells in lists.items()
-        if len(cells) >= _SHORTEST_UNKNOWN or (len(cells) > 1 and _is_telling(path))
+        _name(path) or "Value": rows
+        for path, rows in lists.items()
+        if len(rows) >= _SHORTEST_UNKNOWN or (len(rows) > 1 and _is_telling(path))
     }
 
 
@@ -144,20 +144,26 @@ def _is_telling(path: Path) -> bool:
     return bool(kind_of(_name(path)) or counter_names(path[-1:]))
 
 
-def _history_blocks(document: Document, history: dict[str, Ints]) -> Iterator[Block]:
+def _history_blocks(document: Document, history: dict[str, Rows]) -> Iterator[Block]:
     """The lists stand one after another, so all are given the lines of the longest loss's."""
     if not history:
         return
     clock = history[max(history, key=lambda name: (len(history[name]), _is_train_loss(name)))]
-    places = document.position[np.maximum.accumulate(clock).clip(min=0)]
-    for length in {len(column) for column in history.values()}:
-        table = {
-            name: Cells(np.flatnonzero(column >= 0), column[column >= 0])
-            for name, column in history.items()
-            if len(column) == length
-        }
-        ends = (np.arange(1, length + 1) * len(places) - 1) // length
-        yield from _blocks(document, table, places[ends])
+    places = _places(document, clock)
+    for length in {len(rows) for rows in history.values()}:
+        table = {name: _numbers(rows) for name, rows in history.items() if len(rows) == length}
+        if length == len(places):
+            yield from _blocks(document, table, places)
+        else:
+            ends = (np.arange(1, length + 1) * len(places) - 1) // length
+            yield from _blocks(document, table, places[ends])
+
+
+def _places(document: Document, numbers: Rows) -> Ints:
+    """A null stands where the number before it does."""
+    indices, known = np.zeros(len(numbers), np.int32), _numbers(numbers)
+    indices[known.rows] = known.indices
+    return _picked(document.position, np.maximum.accumulate(indices))
 
 
 def _is_train_loss(name: str) -> bool:
@@ -167,14 +173,23 @@ def _is_train_loss(name: str) -> bool:
 def _blocks(document: Document, table: Columns, places: Ints | None) -> Iterator[Block]:
     """A block for each name: in an indented file, each value of a record has its own line."""
     counters: dict[str, Floats] = {}
-    measured = dict(table)
+    measured, length = dict(table), _length(table)
     for counter, name in counter_names(table).items():
-        column = np.full(_length(table), np.nan)
-        column[table[name].rows] = document.value[table[name].indices]
+        column = _picked(document.value, table[name].indices)
+        if len(column) < length:
+            column, known = np.full(length, np.nan), column
+            column[table[name].rows] = known
         if (read := as_clock(column) if counter == "time" else column) is not None:
             counters[counter] = read
             del measured[name]
     for name, (rows, indices) in measured.items():
-        position = document.position[indices] if places is None else places[rows]
-        own = {counter: column[rows] for counter, column in counters.items()}
-        yield from to_blocks(position, own, {Column(name): document.value[indices]})
+        position = _picked(document.position, indices) if places is None else _picked(places, rows)
+        own = {counter: _picked(column, rows) for counter, column in counters.items()}
+        yield from to_blocks(position, own, {Column(name): _picked(document.value, indices)})
+
+
+def _picked(column: NDArray[T], at: Indices) -> NDArray[T]:
+    """Evenly spaced rows, as most are, take no memory of their own."""
+    stride = at[-1] - at[-2] if len(at) > 1 else 0
+    is_even = stride and (np.diff(at) == stride).all()
+    return column[at[0] : at[-1] + 1 : stride] if is_even else column[at]

@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-import numpy as np
-
 from mpdiag.parsing.records import LARGEST_COUNT, Note
 from mpdiag.parsing.structured.json_document import Document
+from mpdiag.parsing.structured.json_rows import Rows
 
 _FACTS = {
     "max_steps": "planned_steps",
@@ -18,21 +17,17 @@ _FACTS = {
 
 
 def is_state(root: Any) -> bool:
-    return isinstance(root, dict) and isinstance(root.get("log_history"), list)
+    return isinstance(root, dict) and isinstance(root.get("log_history"), Rows)
 
 
-def read(document: Document) -> tuple[list[dict[str, Any]], list[Note]]:
+def read(document: Document) -> tuple[Rows, list[Note]]:
     """The records of the training's course, and the notes."""
     state = document.root
-    history, notes = [], []
-    for record in state["log_history"]:
-        if not isinstance(record, dict):
-            continue
-        # The closing record's `train_loss` is the whole run's mean, no point of the curve.
-        if type(runtime := record.get("train_runtime")) is int:
-            notes.append(Note(int(document.position[runtime]), "end", {}))
-        else:
-            history.append(record)
+    records = state["log_history"].changed(lambda item: item if type(item) is dict else {})
+    # The closing record's `train_loss` is the whole run's mean, no point of the curve.
+    closing = records.cells(lambda record: record.get("train_runtime")).indices
+    notes = [Note(position, "end", {}) for position in document.position[closing].tolist()]
+    history = records.changed(lambda r: {} if type(r.get("train_runtime")) is int else r)
     for key, fact in _FACTS.items():
         if type(index := state.get(key)) is int and 0 < document.value[index] < LARGEST_COUNT:
             details = {fact: int(document.value[index])}
@@ -42,13 +37,13 @@ def read(document: Document) -> tuple[list[dict[str, Any]], list[Note]]:
     return history, sorted(notes, key=lambda note: note.position)
 
 
-def _best_checkpoint(document: Document, history: list[dict[str, Any]]) -> Note | None:
+def _best_checkpoint(document: Document, history: Rows) -> Note | None:
     """It is named above the history, but belongs after the last record of its step."""
     path = document.root.get("best_model_checkpoint")
     if not (isinstance(path, str) and (named := re.search(r"checkpoint-(\d{1,15})/?$", path))):
         return None
     step = int(named[1])
-    steps = np.array([row["step"] for row in history if type(row.get("step")) is int], np.int64)
+    steps = history.cells(lambda record: record.get("step")).indices
     before = steps[document.value[steps] <= step]
     if not len(before):
         return None
