@@ -45,6 +45,22 @@ def test_results_do_not_depend_on_chunk_size_or_workers(path, size, workers):
     assert everything(data, size, workers) == everything(data, len(data), 1)
 
 
+def test_events_that_differ_only_in_their_digits_each_keep_their_own():
+    lines = [f"step {n} loss 0.{n}\nSaved  checkpoint to out/{n}.pt" for n in (3, 5, 8)]
+    saved = run_of(["\n" * 9, *lines, "\n" * 9]).happened("checkpoint")
+    assert [(event.line, event.details["path"]) for event in saved] == [
+        (12, "out/3.pt"),
+        (14, "out/5.pt"),
+        (16, "out/8.pt"),
+    ]
+
+
+def test_a_pattern_that_names_a_digit_is_tried_on_every_line():
+    lines = [f"[titan] INFO - Training starts at step {n}" for n in (1, 5, 1)]
+    notes = PARSER.match_all(["\n".join([*lines, ""]).encode()]).notes
+    assert [note.text for note in notes if note.event == "resume"] == ["Training starts at step 5"]
+
+
 WORDING = "step loss acc top1 top5 id= text: file= ' | a.png 3fa9c0d1e2 nan 7 25 0.5 1.2.3 cat"
 
 

@@ -53,6 +53,15 @@ def test_a_nan_before_a_resume_is_not_erased(tmp_path):
     assert table[table.value.isna()].line.tolist() == [5]
 
 
+def test_ranks_that_print_out_of_turn_are_merged_by_step_and_share_their_records():
+    printed = [(0, 1, 4), (0, 2, 3), (1, 1, 2), (1, 1, 2), (0, 3, 0.1), (1, 2, 1), (1, 3, 0.1)]
+    run = run_of(f"[rank{r}]: step {n} loss {v:.1f} grad_norm {v * 2:.1f}" for r, n, v in printed)
+    loss, norm = run.get("train", "loss"), run.get("train", "grad_norm")
+    assert (loss.value.tolist(), norm.value.tolist()) == ([3, 2, 0.1], [6, 4, 0.2])
+    assert (loss.line.tolist(), loss.by_rank.line.tolist()) == ([1, 2, 5], [1, 2, 3, 5, 6, 7])
+    assert loss.step is norm.step
+
+
 def test_ranks_make_one_series_and_keep_who_broke_first():
     lines = [f"[rank{r}]: step {n} loss {n + r}.0" for n in (1, 2, 3) for r in (1, 0)]
     lines += ["[rank0]: step 4 loss 4.0", "[rank1]: step 4 loss nan"]

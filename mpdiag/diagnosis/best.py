@@ -59,7 +59,7 @@ def _best_of(run: Run, series: Series, stop: float) -> str:
     finite = np.isfinite(values)
     if not (finite.any() and values.any()):
         return ""
-    cost = -values if series.kind in HIGHER_IS_BETTER else values
-    row = int(np.where(finite, cost, np.inf).argmin())
+    best, worst = (np.max, -np.inf) if series.kind in HIGHER_IS_BETTER else (np.min, np.inf)
+    row = int((values == best(values, where=finite, initial=worst)).argmax())
     where = run.where(series.step[start + row])
     return f"{name} {measured(values[row], series.metric)} at {where}"

@@ -29,6 +29,12 @@ def is_whole(column: Floats) -> bool:
     return bool((np.floor(column) == column).all())
 
 
+def as_before(values: Floats) -> Mask:
+    """Whether each value but the first equals the one before it."""
+    same: Mask = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
+    return same
+
+
 def within(edges: Ints, length: int) -> Mask:
     """Whether each place lies from an even edge up to the next."""
     return np.repeat(np.arange(len(edges) + 1) % 2 > 0, np.diff(edges, prepend=0, append=length))
@@ -38,15 +44,22 @@ def _is_constant(column: Floats) -> bool:
     return column.strides == (0,)
 
 
+def as_slice(rows: Mask) -> Mask | slice:
+    """The same rows. Where they stand together, taking them then copies nothing."""
+    first, count = int(rows.argmax()), int(np.count_nonzero(rows))
+    return slice(first, first + count) if rows[first : first + count].all() else rows
+
+
+def picked(column: Floats, rows: Choice, count: int) -> Floats:
+    """So many rows, none of them twice."""
+    return column[:count] if _is_constant(column) else column[rows]
+
+
 def taken(
     position: Ints, columns: dict[str, Floats], rows: Choice
 ) -> tuple[Ints, dict[str, Floats]]:
-    """Some rows, none of them twice."""
     position = position[rows]
-    some = slice(len(position))
-    return position, {
-        k: column[some if _is_constant(column) else rows] for k, column in columns.items()
-    }
+    return position, {k: picked(column, rows, len(position)) for k, column in columns.items()}
 
 
 class Interleaving:

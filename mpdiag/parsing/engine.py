@@ -47,7 +47,7 @@ def match(chunk: bytes, first: int, planner: Planner) -> Records:
         records.blocks += (_block(reading, rows, at) for reading in plan.readings)
         if plan.notes:
             try:
-                records.notes += read_notes(plan, shapes.texts(lines), rows, at)
+                records.notes += read_notes(plan, shapes, lines, rows, at)
             except TimeoutError:
                 records.left_out.append(_TOO_LONG.format(at[0] >> LINE_SHIFT))
         if plan.too_long:

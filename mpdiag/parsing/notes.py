@@ -1,18 +1,29 @@
-"""Reads events and facts. They hold text, so each line that has one is matched by itself."""
+"""Reads events and facts. They hold text, so each line that has one is read by itself."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import repeat
+from typing import Any, NamedTuple
 
-from mpdiag.parsing.arrays import Ints
+from mpdiag.parsing.arrays import Floats, Ints
+from mpdiag.parsing.patterns import Pattern
 from mpdiag.parsing.plans import Plan
 from mpdiag.parsing.prefixes import message_start
 from mpdiag.parsing.records import LARGEST_COUNT, Fact, Note
-from mpdiag.parsing.shapes import Rows
+from mpdiag.parsing.shapes import Rows, Shapes
 
 _LONGEST_NOTE = 1000  # characters
 _Told = tuple[int, str | None, dict[str, Fact], str, str]  # order, event, details, text, format
+_NO_DETAILS: dict[str, Fact] = {}  # notes share their details, and nothing changes them
+
+
+class _Match(NamedTuple):
+    pattern: Pattern
+    order: int
+    text: slice
+    groups: list[tuple[str, slice]]
 
 
 def as_noted(line: str) -> str:
@@ -20,37 +31,54 @@ def as_noted(line: str) -> str:
     return " ".join(f"x{line}".split())[1:]
 
 
-def read_notes(plan: Plan, texts: Iterable[str], rows: Rows, at: Ints) -> Iterator[Note]:
-    counters = {name: field.read(rows).tolist() for name, field in plan.note_counters}
-    ranks, times = counters.get("rank") or counters.get("label"), counters.get("time")
+def read_notes(plan: Plan, shapes: Shapes, lines: Ints, rows: Rows, at: Ints) -> Iterator[Note]:
+    counters = {name: field.read(rows) for name, field in plan.note_counters}
+    ranks = _known(counters.get("rank", counters.get("label")), int)
+    times = _known(counters.get("time"), float)
+    is_each_its_own = any(noted.pattern.tells_digits_apart for noted in plan.notes)
+    layouts = (lines if is_each_its_own else shapes.layout_of_line[lines]).tolist()
+    matches: dict[int, list[_Match]] = {}
     known: dict[str, list[_Told]] = {}  # a warning or a traceback may come at every step
-    for row, (line, position) in enumerate(zip(texts, at.tolist(), strict=True)):
-        rank = int(ranks[row]) if ranks and abs(ranks[row]) < LARGEST_COUNT else None
-        time = times[row] if times and abs(times[row]) < LARGEST_COUNT else None
-        if line not in known:
-            known[line] = list(_told(plan, as_noted(line)))
-        for order, event, details, text, parser in known[line]:
+    columns = shapes.texts(lines), layouts, at.tolist(), ranks, times
+    for line, layout, position, rank, time in zip(*columns, strict=False):
+        if (told := known.get(line)) is None:
+            noted = as_noted(line)
+            if layout not in matches:
+                matches[layout] = list(_matches(plan, noted))
+            told = known[line] = _told(matches[layout], noted)
+        for order, event, details, text, parser in told:
             yield Note(position + order, event, details, text, rank, time, parser)
 
 
-def _told(plan: Plan, line: str) -> Iterator[_Told]:
+def _known(column: Floats | None, kind: type[Any]) -> Iterable[Any]:
+    if column is None:
+        return repeat(None)
+    return [kind(value) if abs(value) < LARGEST_COUNT else None for value in column.tolist()]
+
+
+def _matches(plan: Plan, line: str) -> Iterator[_Match]:
     for pattern, orders, skip in plan.notes:
         start = message_start(line) if pattern.is_anchored else 0
-        for order, (offset, found) in zip(orders, pattern.matches(line, start, skip), strict=False):
-            details = _details(found.groupdict())
-            if pattern.event:
-                text = line[offset + found.start() :][:_LONGEST_NOTE]
-                yield order, pattern.event, details, text, pattern.parser
-            if pattern.fact is not None:
-                yield order, None, {**pattern.fact, **details}, "", pattern.parser
+        for order, (at, found) in zip(orders, pattern.matches(line, start, skip), strict=False):
+            spans = ((name, found.span(name)) for name, text in found.groupdict().items() if text)
+            groups = [(name, slice(at + begin, at + end)) for name, (begin, end) in spans]
+            begin = at + found.start()
+            yield _Match(pattern, order, slice(begin, begin + _LONGEST_NOTE), groups)
 
 
-def _details(groups: dict[str, str | None]) -> dict[str, Fact]:
-    return {
-        name: fact
-        for name, text in groups.items()
-        if text and (fact := _typed(name, text)) is not None
-    }
+def _told(matches: list[_Match], line: str) -> list[_Told]:
+    told: list[_Told] = []
+    for pattern, order, text, groups in matches:
+        details = _details(groups, line) if groups else _NO_DETAILS
+        if pattern.event:
+            told.append((order, pattern.event, details, line[text], pattern.parser))
+        if pattern.fact is not None:
+            told.append((order, None, {**pattern.fact, **details}, "", pattern.parser))
+    return told
+
+
+def _details(groups: list[tuple[str, slice]], line: str) -> dict[str, Fact]:
+    return {name: fact for name, span in groups if (fact := _typed(name, line[span])) is not None}
 
 
 @lru_cache(4096)

@@ -56,7 +56,8 @@ class Parser:
         collector = Collector()
         for records, _ in self.matched(whole_numbers(chunks), START, workers):
             collector.add(records)
-        pa.default_memory_pool().release_unused()
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is NumPy's
+            pool.release_unused()
         return collector.whole()
 
     def matched(
@@ -77,7 +78,10 @@ class Parser:
 
     @np.errstate(all="ignore")  # NaN and infinity are ordinary values here
     def _match(self, text: bytes, start: int, end: int) -> Records:
-        records = engine.match(text, start, self._planner)
+        # A table's rows and a notebook's code come as blank lines, perhaps by the million.
+        blank = min(len(text) - len(text.lstrip(b"\n")), len(text) - 1)
+        lines = text[blank : max(len(text.rstrip(b"\n")), blank) + 1]
+        records = engine.match(lines, advance(start, text[:blank]), self._planner)
         records.lines = (end - 1) >> LINE_SHIFT
         return records
 

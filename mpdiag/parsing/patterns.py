@@ -55,6 +55,13 @@ class Pattern:
         return not (self.is_users or r"\K" in self.source)
 
     @cached_property
+    def tells_digits_apart(self) -> bool:
+        """If not, it matches at the same places in all the lines of a layout."""
+        return self.is_users or bool(
+            re.search(r"\d|\(\?P=", re.sub(r"\{[\d,]*\}", "", self.source))
+        )
+
+    @cached_property
     def any_case(self) -> bool:
         return bool(re.search(r"\(\?[a-z]*i[a-z]*[:)]", self.source))
 

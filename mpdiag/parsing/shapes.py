@@ -26,12 +26,14 @@ class Shapes:
         self._text, redraws = chunk, b"\r" in chunk
         self._data = np.frombuffer(chunk, np.uint8)
         self._bounds = line_bounds(self._data, redraws)
-        distinct, self._layout = arrow.grouped(arrow.binary(zeroed(self._data), self._bounds))
+        distinct, self.layout_of_line = arrow.grouped(
+            arrow.binary(zeroed(self._data), self._bounds)
+        )
         self._layouts = layouts = Layouts(distinct, redraws, free_text)
         # What turns an offset in a line's layout into one in the chunk.
-        self._shift = self._bounds[:-1] - layouts.bounds[self._layout]
+        self._shift = self._bounds[:-1] - layouts.bounds[self.layout_of_line]
         self.distinct, shape = arrow.grouped(layouts.shapes)
-        self.shape_of_line = shape[self._layout]
+        self.shape_of_line = shape[self.layout_of_line]
         if len(layouts.name_digits):
             self._restore_names()
 
@@ -39,10 +41,10 @@ class Shapes:
         """Part the shapes by the digits in their names, as `top1` from `top5`."""
         digits = self._layouts.name_digits
         first = digits.searchsorted(self._layouts.bounds)
-        counts = np.diff(first)[self._layout]
+        counts = np.diff(first)[self.layout_of_line]
         bounds = np.append(0, np.cumsum(counts))
         line = np.repeat(np.arange(len(counts)), counts)
-        at = digits[np.arange(len(line)) + (first[self._layout] - bounds[:-1])[line]]
+        at = digits[np.arange(len(line)) + (first[self.layout_of_line] - bounds[:-1])[line]]
         spellings, spelling = arrow.grouped(
             arrow.binary(self._data[at + self._shift[line]], bounds)
         )
@@ -74,7 +76,7 @@ class Shapes:
     def rows(self, lines: Ints, slots: Sequence[int]) -> Rows:
         """These slots of lines that all have them. Slots and lines are in rising order."""
         wanted = np.array([2 * slot + end for slot in slots for end in (0, 1)], np.int64)
-        layout = self._layout.take(lines)
+        layout = self.layout_of_line.take(lines)
         used = np.flatnonzero(np.bincount(layout))
         of_layout = np.empty((used[-1] + 1, len(wanted)), np.int64)
         of_layout[used] = self._layouts.edges.take(self._layouts.first_edge[used, None] + wanted)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Ints
+from mpdiag.parsing.arrays import as_slice
 from mpdiag.parsing.bars import find_bar
 from mpdiag.parsing.fields import NON_FINITE, NUMBER, Draft, N, Shape
 from mpdiag.parsing.names import RESULTS, counter_of, kind_of, meaning_of
@@ -83,22 +83,21 @@ def _named(block: Block, headers: Mapping[str, list[int]]) -> list[Block]:
     if not fitting:
         return []
     fitting.sort(key=len)  # on one line, the closest fit wins
-    above = np.array([_last_before(headers["\t".join(c)], block.position) for c in fitting])
-    chosen = np.where(above.max(axis=0) >= 0, above.argmax(axis=0), -1)
+    places = {at: i for i, c in reversed(list(enumerate(fitting))) for at in headers["\t".join(c)]}
+    at, which = np.array(sorted(places.items())).T
+    counts = np.diff(
+        block.position.searchsorted(at, side="right"), prepend=0, append=len(block.position)
+    )
+    chosen = np.repeat(np.append(-1, which).astype(np.int32), counts)
     return [
-        _with_names(block.take(chosen == index), cells)
-        for index, cells in enumerate(fitting)
-        if (chosen == index).any()
+        _with_names(block.take(as_slice(chosen == index)), fitting[index])
+        for index in np.unique(which[counts[1:] > 0]).tolist()
     ]
 
 
 def _fits(cells: list[str], width: int) -> bool:
     # A row may lack its last cells, as where there was no evaluation in that epoch.
     return len(cells) == width or (width < len(cells) < 2 * width and bool(counter_of(cells[0])))
-
-
-def _last_before(positions: list[int], rows: Ints) -> Ints:
-    return np.array([-1, *positions])[np.searchsorted(positions, rows)]
 
 
 def _with_names(rows: Block, cells: list[str]) -> Block:

@@ -19,8 +19,6 @@ import math
 from collections.abc import Iterator
 from typing import Annotated
 
-import numpy as np
-
 from mpdiag.parsing.arrays import Floats
 from mpdiag.parsing.names import RESULTS
 from mpdiag.rules.finding import Finding, Guide, Severity
@@ -29,7 +27,7 @@ from mpdiag.rules.shared.chance import at_chance
 from mpdiag.rules.shared.curve import chases_moving_target, lines_of
 from mpdiag.rules.shared.extent import long_enough, shows_start, warming_up
 from mpdiag.rules.shared.goals import Goal, goals
-from mpdiag.rules.shared.stats import block_medians, first, median
+from mpdiag.rules.shared.stats import block_medians, first, median, near
 from mpdiag.rules.shared.trend import (
     LOWER_IS_BETTER,
     accuracy_of,
@@ -100,21 +98,23 @@ def _gained_nothing(run: Run, loss: Series, settled: Series, gain: float, stop: 
     leftover = median(settled.value[: max(1, len(loss) // 20)]) - trend.after
     if dropped > size or (dropped > size / 5 and (len(loss) < 20 or leftover > gain * size)):
         return False
-    results = [finite(between(s, settled.step[0], stop)) for s in run.series if s.kind in RESULTS]
-    results = [series for series in results if len(series) > 1]
+    results = [between(s, settled.step[0], stop) for s in run.series if s.kind in RESULTS]
     accuracies = filter(None, (accuracy_of(run, "eval"), accuracy_of(run, "train")))
     is_good = any(final_level(between(s, -math.inf, stop).value) > 0.8 for s in accuracies)
-    if is_good or any(_shows_learning(series, gain) for series in results):
+    if is_good or any(_shows_learning(finite(series), gain) for series in results):
         return False
     norm = run.get("train", "grad_norm")
     if norm and norm.value.any() and median(between(norm, settled.step[0], stop).value) == 0:
         return True  # the gradient has vanished
     # Noise can hide a gain, so one loss must be steady enough to rule it out.
-    trends = (change(s.value) for s in results if s.metric == "loss" and len(s) >= 4)
+    losses = (finite(series) for series in results if series.metric == "loss")
+    trends = (change(series.value) for series in losses if len(series) >= 4)
     return any(abs(t.fall) + t.doubt < 1.5 * gain * abs(t.before) for t in trends)
 
 
 def _shows_learning(series: Series, gain: float) -> bool:
+    if len(series) < 2:
+        return False
     trend = change(series.value)
     if series.kind in LOWER_IS_BETTER:
         return trend.falls_by(gain)
@@ -124,7 +124,7 @@ def _shows_learning(series: Series, gain: float) -> bool:
 def _flat_from_start(run: Run, loss: Series, settled: Series) -> Finding:
     level = median(settled.value)
     reach = 0.02 * abs(level) + 2 * scatter(settled.value)
-    start = first(np.abs(loss.value - level) <= reach) or 0
+    start = first(near(loss.value, level, reach)) or 0
     flat = loss.take(slice(min(start, len(loss) - len(settled)), None))
     trend, span = change(flat.value), _span(run, flat)
     if flat.value.min() == flat.value.max():

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mpdiag.parsing.arrays import Choice, Floats, Ints
+from mpdiag.parsing.arrays import Choice, Floats
 from mpdiag.parsing.names import RESULTS
 from mpdiag.parsing.records import Fact, Split
 
@@ -30,14 +31,14 @@ class Series:
     split: Split
     metric: str
     kind: str
-    line: Ints
+    line: NDArray[np.int32]
     step: Floats
     value: Floats
     epoch: Floats | None = None
     time: Floats | None = None
     rank: Floats | None = None
-    # Where several ranks print each step: all their rows. `value` is then the mean over ranks,
-    # and where one rank is not finite, that rank's value, line and rank.
+    # Where several ranks print each step: all their rows, as printed. `value` is then the mean over
+    # ranks, and where one rank is not finite, that rank's value, line and rank.
     by_rank: Series | None = None
     zero_below: float = 0.0  # a printed 0 may be anything below this; 0 where it is exact
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Floats, Ints
+from mpdiag.parsing.arrays import Floats, Ints, Mask
 from mpdiag.runs.cutting import END, falls, one_rank
-from mpdiag.runs.stream import Stream, between
+from mpdiag.runs.stream import Stream, between, selection
 from mpdiag.runs.tidy import copies
 
 _MOST_ATTEMPTS = 10  # each is judged as a run of its own
@@ -45,10 +45,11 @@ def without_replays(streams: list[Stream], spine: Stream) -> list[Stream]:
     again = copies(spine.counters["step"], spine.value)
     again = np.concatenate(([False], again, again[-1:]))
 
-    def first_time(stream: Stream) -> Stream:
+    def first_time(stream: Stream) -> Mask:
         sides = (spine.position.searchsorted(stream.position, side) for side in ("left", "right"))
         following, preceding = sides
-        return stream.take(~(again[following + 1] & again[preceding]))
+        rows: Mask = ~(again[following + 1] & again[preceding])
+        return rows
 
     return _each(streams, first_time)
 
@@ -58,9 +59,9 @@ def standing(streams: list[Stream], later: Setbacks, end: int) -> list[Stream]:
     count = int(later.position.searchsorted(end))
     lowest = np.append(np.minimum.accumulate(later.step[:count][::-1])[::-1], np.inf)
 
-    def kept(stream: Stream) -> Stream:
+    def kept(stream: Stream) -> Mask:
         ahead = later.position[:count].searchsorted(stream.position, side="right")
-        return stream.take(stream.counters["step"] < lowest[ahead])
+        return stream.counters["step"] < lowest[ahead]
 
     return _each(between(streams, 0, end), kept)
 
@@ -73,6 +74,7 @@ def worth_judging(spine: Stream, found: Setbacks) -> list[int]:
     return sorted(found.position[chosen].tolist())
 
 
-def _each(streams: list[Stream], change: Callable[[Stream], Stream]) -> list[Stream]:
-    changed = (stream if stream.kind == "overflow" else change(stream) for stream in streams)
+def _each(streams: list[Stream], rows_of: Callable[[Stream], Mask]) -> list[Stream]:
+    take = selection(rows_of)
+    changed = (stream if stream.kind == "overflow" else take(stream) for stream in streams)
     return [stream for stream in changed if len(stream)]

@@ -4,9 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import TypeVar
 
-from mpdiag.parsing.arrays import Choice, Floats, Interleaving, Ints, nans, taken
+from mpdiag.parsing.arrays import (
+    Choice,
+    Floats,
+    Interleaving,
+    Ints,
+    Mask,
+    as_slice,
+    nans,
+    picked,
+    taken,
+)
 from mpdiag.parsing.records import Split
 
 T = TypeVar("T")
@@ -39,8 +50,11 @@ class Stream:
         return not self.counters.keys().isdisjoint(("step", "epoch", "batch"))
 
     def take(self, rows: Choice) -> Stream:
-        position, counters = taken(self.position, self.counters, rows)
-        return self.having(position, self.value[rows], counters)
+        return self.at(rows, *taken(self.position, self.counters, rows))
+
+    def at(self, rows: Choice, position: Ints, counters: dict[str, Floats]) -> Stream:
+        """`take`, where the records of these rows are at hand."""
+        return self.having(position, picked(self.value, rows, len(position)), counters)
 
     def counted_by(self, counters: dict[str, Floats]) -> Stream:
         return (
@@ -72,22 +86,36 @@ def per_records(
     return once
 
 
-def selection(rows_of: Callable[[Stream], Choice | None]) -> Callable[[Stream], Stream]:
+def selection(rows_of: Callable[[Stream], Mask | slice | None]) -> Callable[[Stream], Stream]:
     """Takes rows that are chosen by a stream's records, not by its values. None stands for all."""
 
     def choose(stream: Stream) -> tuple[Choice, Ints, dict[str, Floats]] | None:
         rows = rows_of(stream)
-        return None if rows is None else (rows, *taken(stream.position, stream.counters, rows))
+        if rows is None:
+            return None
+        rows = rows if isinstance(rows, slice) else as_slice(rows)
+        return rows, *taken(stream.position, stream.counters, rows)
 
     chosen = per_records(choose)
 
     def take(stream: Stream) -> Stream:
-        if (choice := chosen(stream)) is None:
-            return stream
-        rows, position, counters = choice
-        return stream.having(position, stream.value[rows], counters)
+        return stream if (choice := chosen(stream)) is None else stream.at(*choice)
 
     return take
+
+
+class Picker:
+    """Takes rows that values have a say in. Streams that agree on them go on sharing records."""
+
+    def __init__(self) -> None:
+        self._known: Callable[[Stream], dict[bytes, tuple[Ints, dict[str, Floats]]]]
+        self._known = per_records(lambda _: {})
+
+    def __call__(self, stream: Stream, rows: Ints) -> Stream:
+        known = self._known(stream)
+        if (key := sha256(rows.data).digest()) not in known:
+            known[key] = taken(stream.position, stream.counters, rows)
+        return stream.at(rows, *known[key])
 
 
 def between(streams: list[Stream], start: int, end: int) -> list[Stream]:

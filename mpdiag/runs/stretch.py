@@ -5,21 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from itertools import groupby
-from operator import attrgetter
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Floats, Ints, latest
+from mpdiag.parsing.arrays import Floats, latest, nans
 from mpdiag.parsing.names import ROLES
-from mpdiag.parsing.positions import LINE_SHIFT
+from mpdiag.parsing.positions import LINE_SHIFT, lines_at
 from mpdiag.parsing.records import Fact, Note
-from mpdiag.runs import resumes, tidy
+from mpdiag.runs import resumes
 from mpdiag.runs.clock import Clock, clock_of
 from mpdiag.runs.context import Context
 from mpdiag.runs.cutting import END
 from mpdiag.runs.forms import spread
 from mpdiag.runs.model import Event, Run, Series
 from mpdiag.runs.roles import cast_roles, repeats_another, spine_of
+from mpdiag.runs.steps import by_step
 from mpdiag.runs.stream import Stream, per_records
 from mpdiag.runs.times import continuous
 
@@ -34,7 +34,8 @@ class Stretch:
         spine = spine_of(streams)
         nothing = Clock(np.array([start]), np.zeros(1), None, "entry")
         self._clock = clock_of(spine, context, start) if spine else nothing
-        timed = per_records(self._timed, attrgetter("split"))
+        ticks = self._clock.position
+        timed = per_records(self._timed, lambda s: s.position is ticks or s.split)
         self._streams = [stream.counted_by(timed(stream)) for stream in streams]
         self._spine = spine.counted_by(timed(spine)) if spine else None
 
@@ -57,10 +58,11 @@ class Stretch:
     def _timed(self, stream: Stream) -> dict[str, Floats]:
         """A stream's counters, with the step and the epoch of the run's clock."""
         counters, clock = dict(stream.counters), self._clock
+        counters.pop("process", None)  # it has served to cut the log
         if "step" not in counters and (retold := clock.retold(stream, self._context, self._start)):
             return counters | retold
         if "step" in counters:
-            counters["step_printed"] = counters["step"]
+            counters["step_printed"] = nans(len(stream))  # only a mark
         counters["step"] = clock.steps(stream, self._context, self._start)
         if "epoch" not in counters and clock.epoch is not None:
             on_spine = counters["step"] is clock.step
@@ -71,19 +73,19 @@ class Stretch:
 
     def _run(self, streams: list[Stream], end: int) -> Run:
         clock = self._clock
-        # Streams that share their timed counters are of one split, and all `alone` or none.
+        # Off the spine, streams that share counters are of one split, and all `alone` or none.
         finer = per_records(self._spread, lambda s: (s.kind == "overflow", s.kind == "loss_scale"))
         streams = [stream.counted_by(finer(stream)) for stream in streams]
-        pairs = list(tidy.by_step(streams))
+        pairs = list(by_step(streams))
         metrics = cast_roles([stream for stream, _ in pairs])
         players = {(s.split, m): s for (s, _), m in zip(pairs, metrics, strict=True) if m in ROLES}
-        placed = per_records(_line_and_time)
+        time = per_records(_time)
         run = Run(unit=clock.unit, epochs=clock.epochs, facts=self._plan())
         for (stream, rows), metric in zip(pairs, metrics, strict=True):
             player = players.get((stream.split, stream.kind))
             if player is None or player is stream or not repeats_another(stream, player):
-                series = _series(stream, metric, *placed(stream))
-                series.by_rank = None if rows is None else _series(rows, metric, *placed(rows))
+                series = _series(stream, metric, time(stream))
+                series.by_rank = None if rows is None else _series(rows, metric, time(rows))
                 run.series.append(series)
         run.events = list(self._events(end))
         return run
@@ -140,16 +142,16 @@ class Stretch:
         return {fact: int(total) for fact, total in found.items() if total > 0}
 
 
-def _series(stream: Stream, metric: str, line: Ints, time: Floats | None) -> Series:
+def _series(stream: Stream, metric: str, time: Floats | None) -> Series:
     counters = stream.counters
-    what = stream.name, stream.split, metric, stream.kind
+    what = stream.name, stream.split, metric, stream.kind, lines_at(stream.position)
     more = counters.get("epoch"), time, counters.get("rank")
-    return Series(*what, line, counters["step"], stream.value, *more, None, stream.zero_below)
+    return Series(*what, counters["step"], stream.value, *more, None, stream.zero_below)
 
 
-def _line_and_time(stream: Stream) -> tuple[Ints, Floats | None]:
+def _time(stream: Stream) -> Floats | None:
     time = stream.counters.get("time")
-    return stream.position >> LINE_SHIFT, None if time is None else continuous(time)
+    return None if time is None else continuous(time)
 
 
 def _with_resumes(run: Run, seen: resumes.Setbacks) -> list[Event]:

@@ -98,7 +98,8 @@ def _reduced(
     if peaks:
         values = np.fmax.reduceat(values, starts)
     else:
-        summable = np.nan_to_num(values).clip(-1e290, 1e290)
+        summable = values.clip(-1e290, 1e290)
+        summable[~finite] = 0
         values = np.add.reduceat(summable, starts) / np.maximum(good, 1)
     # A scaler's occasional infinite gradient norm is normal, and would cross out every cell.
     crossed = good < (sizes if every_nan else sizes / 2)

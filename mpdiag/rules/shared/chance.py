@@ -14,7 +14,7 @@ from mpdiag.rules.shared.broken import broken_from
 from mpdiag.rules.shared.curve import chases_moving_target
 from mpdiag.rules.shared.extent import long_enough, shows_start, warming_up
 from mpdiag.rules.shared.memo import per_run
-from mpdiag.rules.shared.stats import block_medians, median, sample, trailing
+from mpdiag.rules.shared.stats import block_medians, median, near, sample, trailing
 from mpdiag.rules.shared.trend import (
     accuracy_of,
     between,
@@ -123,7 +123,7 @@ def _on_uniform_loss(run: Run, given: int, accuracies: list[Series]) -> Chance |
         return None
     loss = finite(loss)
     spread = 0.0 if late.min() == late.max() else scatter(loss.value)  # wild, and then dead
-    start = onset(np.abs(loss.value - uniform) <= 0.015 * uniform + 2 * spread)
+    start = onset(near(loss.value, uniform, 0.015 * uniform + 2 * spread))
     stretch = loss.take(slice(start, None))
     if len(stretch) < 4 or spread > 0.05 * uniform or change(stretch.value).falls_by(0.005):
         return None

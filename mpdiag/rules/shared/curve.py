@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Floats
+from mpdiag.parsing.arrays import Floats, as_slice
 from mpdiag.rules.shared.memo import per_run
 from mpdiag.rules.shared.scaler import place
 from mpdiag.rules.shared.stats import median, sample
@@ -39,7 +39,7 @@ def loss_curve(run: Run) -> Curve | None:
         return None
     # An exact 0 is a placeholder, a hidden NaN or an easy batch, and no level to rise from.
     real = np.isfinite(loss.value) & (loss.value != 0)
-    loss = loss if real.all() else loss.take(real)
+    loss = loss if real.all() else loss.take(as_slice(real))
     if len(loss) < 2:
         return None
     signed = bool(loss.value.min() < 0)

@@ -12,7 +12,7 @@ from mpdiag.knowledge.clamps import CLIPPED_ZERO, Clamp, all_clamps
 from mpdiag.parsing.arrays import Floats, Mask
 from mpdiag.rules.shared.curve import chases_moving_target
 from mpdiag.rules.shared.memo import per_run
-from mpdiag.rules.shared.stats import median, stretches, trailing
+from mpdiag.rules.shared.stats import median, near, stretches, trailing
 from mpdiag.runs.model import Run, Series
 from mpdiag.wording import number, percent
 
@@ -63,7 +63,7 @@ def _on_zero(run: Run, loss: Series, min_values: int) -> Saturation | None:
     # Components, and evaluation losses that nobody computes, are 0 in health.
     if loss.label != "train/loss" or loss.value.min() > 2 * CLIPPED_ZERO:
         return None
-    zero = (np.abs(loss.value) < _RESIDUE) | (np.abs(loss.value / CLIPPED_ZERO - 1) < 1e-4)
+    zero = near(loss.value, 0, _RESIDUE) | near(loss.value, CLIPPED_ZERO, 1e-4 * CLIPPED_ZERO)
     if not zero.any():
         return None
     starts, stops = stretches(zero)

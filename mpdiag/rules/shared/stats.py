@@ -80,6 +80,11 @@ def stretches(mask: Mask) -> tuple[Ints, Ints]:
     return edges[::2], edges[1::2]
 
 
+def near(values: Floats, level: float, reach: float) -> Mask:
+    """It makes no copy of the values, which in a long run would set the peak of memory."""
+    return (level - reach <= values) & (values <= level + reach)
+
+
 def first(mask: Mask) -> int | None:
     """The index of the first True."""
     if not len(mask):

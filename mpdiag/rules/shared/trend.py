@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Floats, Mask
+from mpdiag.parsing.arrays import Floats, Mask, as_slice
 from mpdiag.parsing.records import Split
 from mpdiag.rules.shared.stats import median, noise, sample
 from mpdiag.runs.model import Run, Series
@@ -63,13 +63,14 @@ def final_level(values: Floats, at_least: int = 3) -> float:
 
 def onset(mask: Mask) -> int:
     """The index that best parts mostly False from mostly True; the length where nothing does."""
-    lead = np.cumsum(mask[::-1].view(np.int8) * np.int8(2) - np.int8(1), dtype=np.int32)
+    lead = (mask[::-1].view(np.int8) * np.int8(2) - np.int8(1)).astype(np.int32)
+    lead.cumsum(out=lead)
     return len(mask) - 1 - int(lead.argmax()) if lead.max(initial=0) > 0 else len(mask)
 
 
 def finite(series: Series) -> Series:
     keep = np.isfinite(series.value)
-    return series if keep.all() else series.take(keep)
+    return series if keep.all() else series.take(as_slice(keep))
 
 
 def between(series: Series, start: float, stop: float = math.inf) -> Series:
