@@ -17,6 +17,7 @@ from mpdiag.options import Options
 from mpdiag.parsing.names import TELLING_WORDS, kind_of
 from mpdiag.parsing.parser import Parser
 from mpdiag.parsing.patterns import Pattern
+from mpdiag.parsing.positions import LINE_SHIFT
 from mpdiag.parsing.shapes import Shapes
 from mpdiag.reports.json import as_dict, as_json
 from mpdiag.runs.assemble import assemble
@@ -58,7 +59,7 @@ def test_events_that_differ_only_in_their_digits_each_keep_their_own():
 def test_a_pattern_that_names_a_digit_is_tried_on_every_line():
     lines = [f"[titan] INFO - Training starts at step {n}" for n in (1, 5, 1)]
     notes = PARSER.match_all(["\n".join([*lines, ""]).encode()]).notes
-    assert [note.text for note in notes if note.event == "resume"] == ["Training starts at step 5"]
+    assert [note.position >> LINE_SHIFT for note in notes if note.event == "resume"] == [2]
 
 
 WORDING = "step loss acc top1 top5 id= text: file= ' | a.png 3fa9c0d1e2 nan 7 25 0.5 1.2.3 cat"

@@ -91,7 +91,7 @@ class Guard:
         return alerts
 
     def _diagnose(self, records: Records, whole: bool = False) -> list[Diagnosis]:
-        runs = assemble(records)
+        runs = assemble(records.lent())
         if whole:
             self.trainings = sum(run.get("train", "loss") is not None for run in runs)
         runs = [run for run in runs[:-1] if run.lines[1] >= self._finished_runs] + runs[-1:]

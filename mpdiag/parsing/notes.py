@@ -11,7 +11,7 @@ from mpdiag.parsing.arrays import Floats, Ints
 from mpdiag.parsing.patterns import Pattern
 from mpdiag.parsing.plans import Plan
 from mpdiag.parsing.prefixes import message_start
-from mpdiag.parsing.records import LARGEST_COUNT, Fact, Note
+from mpdiag.parsing.records import LARGEST_COUNT, ROUTINE, Fact, Note
 from mpdiag.parsing.shapes import Rows, Shapes
 
 _LONGEST_NOTE = 1000  # characters
@@ -63,7 +63,8 @@ def _matches(plan: Plan, line: str) -> Iterator[_Match]:
             spans = ((name, found.span(name)) for name, text in found.groupdict().items() if text)
             groups = [(name, slice(at + begin, at + end)) for name, (begin, end) in spans]
             begin = at + found.start()
-            yield _Match(pattern, order, slice(begin, begin + _LONGEST_NOTE), groups)
+            length = 0 if pattern.event in ROUTINE else _LONGEST_NOTE
+            yield _Match(pattern, order, slice(begin, begin + length), groups)
 
 
 def _told(matches: list[_Match], line: str) -> list[_Told]:

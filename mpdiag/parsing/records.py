@@ -16,6 +16,7 @@ Fact = str | int | float | bool
 
 MOST_SERIES = 5000
 LARGEST_COUNT = 1e15  # past it, a count or a time is garbage
+ROUTINE = ("start", "resume", "checkpoint", "end")  # events whose text is not worth its memory
 
 # The columns that say where in the training a record stands.
 #   step     a count that is global unless it is seen to begin again with each epoch
@@ -82,7 +83,7 @@ class Note(NamedTuple):
     position: int
     event: str | None
     details: dict[str, Fact]  # an event's named groups, or the facts
-    text: str = ""  # the line from where the match begins, for events
+    text: str = ""  # the line from where the match begins, for events but the `ROUTINE` ones
     rank: int | None = None
     time: float | None = None
     parser: str | None = None  # the format that must be recognised for this note to count
@@ -100,6 +101,10 @@ class Records:
     # Known once the whole log is read: its formats, the main one first, and their constant facts.
     formats: tuple[str, ...] = ()
     facts: dict[str, Fact] = field(default_factory=dict)
+
+    def lent(self) -> Records:
+        """The same, with a list of notes that may be used up."""
+        return replace(self, notes=list(self.notes))
 
     def extend(self, later: Records) -> None:
         self.blocks += later.blocks

@@ -29,9 +29,11 @@ _OF_THE_LAUNCH = ("library", "precision", "device", "devices")
 
 
 def assemble(records: Records) -> list[Run]:
-    """The runs of a log; none where it holds nothing recognisable."""
+    """The runs of a log; none where it holds nothing recognisable. It may empty the notes."""
+    lanes = _lanes(records.blocks)
+    owners = (records if len(lanes) == 1 else records.lent() for _ in lanes)
     with np.errstate(all="ignore"):  # NaN and infinity are ordinary values here
-        runs = [run for blocks in _lanes(records.blocks) for run in _runs(records, blocks)]
+        runs = [run for lane in zip(owners, lanes, strict=True) for run in _runs(*lane)]
     for number, run in enumerate(runs, start=1):
         run.number = number
     for earlier, run in pairwise(runs):
@@ -59,8 +61,9 @@ def _runs(records: Records, blocks: list[Block]) -> Iterator[Run]:
         notes = records.notes if high - low == len(records.notes) else records.notes[low:high]
         inside = _without_settings(inside)
         if _worth_judging(inside, notes):
+            outline = _outline(notes)
             run = Stretch(inside, notes, context, start).run()
-            _describe(run, records, inside, notes)
+            _describe(run, records, inside, outline)
             yield run
 
 
@@ -120,11 +123,18 @@ def _worth_judging(streams: list[Stream], notes: list[Note]) -> bool:
     return told or any(stream.kind in _SIGNS_OF_TRAINING for stream in streams)
 
 
+def _outline(notes: list[Note]) -> list[Note]:
+    """The facts, and the first and the last event."""
+    outline = [note for note in notes if note.event is None]
+    for order in (notes, reversed(notes)):
+        outline += islice((note for note in order if note.event), 1)
+    return outline
+
+
 def _describe(run: Run, records: Records, streams: list[Stream], notes: list[Note]) -> None:
     positions = {id(stream.position): stream.position for stream in streams}.values()
     ends = [position.item(i) for position in positions for i in (0, -1)]
-    for order in (notes, reversed(notes)):
-        ends += islice((note.position for note in order if note.event), 1)
+    ends += (note.position for note in notes if note.event)
     facts = dict(records.facts)
     fact_lines: dict[str, int] = {}
     for note in reversed(notes):  # the first mention stands

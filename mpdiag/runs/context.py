@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 
 import numpy as np
 
@@ -21,11 +23,11 @@ class Events:
     """The positions of a log's events, by kind."""
 
     def __init__(self, notes: list[Note]) -> None:
-        self._at: dict[str | None, list[int]] = {}
+        self._at: dict[str | None, array[int]] = defaultdict(lambda: array("q"))
         for note in notes:
-            self._at.setdefault(note.event, []).append(note.position)
+            self._at[note.event].append(note.position)
             if note.event == "crash" or (note.event == "traceback" and is_top_level(note.details)):
-                self._at.setdefault(FATAL, []).append(note.position)
+                self._at[FATAL].append(note.position)
 
     def between(self, start: int, end: int, *kinds: str) -> list[int]:
         found: list[int] = []

@@ -34,7 +34,7 @@ class _Span(NamedTuple):
 
 
 def _span(records: Records) -> _Span:
-    for run in assemble(records):
+    for run in assemble(records.lent()):
         if series := run.spine:
             begins, ends = (math.nan,) * 2 if series.time is None else series.time[[0, -1]]
             # Where no step is printed, each file counts from 1, and only the epoch tells.

@@ -62,7 +62,7 @@ class Event:
 
     kind: str
     line: int
-    text: str = ""  # the line from where the match begins
+    text: str = ""  # the line from where the match begins; none for a routine event
     step: float | None = None  # the last step printed before it
     time: float | None = None
     rank: int | None = None

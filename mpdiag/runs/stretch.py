@@ -30,7 +30,8 @@ class Stretch:
     def __init__(
         self, streams: list[Stream], notes: list[Note], context: Context, start: int
     ) -> None:
-        self._notes, self._context, self._start = notes, context, start
+        """It empties `notes`, so that a million events are not held twice."""
+        self._context, self._start = context, start
         spine = spine_of(streams)
         nothing = Clock(np.array([start]), np.zeros(1), None, "entry")
         self._clock = clock_of(spine, context, start) if spine else nothing
@@ -38,12 +39,13 @@ class Stretch:
         timed = per_records(self._timed, lambda s: s.position is ticks or s.split)
         self._streams = [stream.counted_by(timed(stream)) for stream in streams]
         self._spine = spine.counted_by(timed(spine)) if spine else None
+        notes[:] = [note for note in notes if note.event]
+        self._places = np.fromiter((note.position for note in notes), np.int64)
+        self._launches = self._places[[note.event in ("start", "resume") for note in notes]]
+        self._events = list(self._last_first(notes))[::-1]
 
     def run(self) -> Run:
-        streams, spine = self._streams, self._spine
-        launches = np.array(
-            [n.position for n in self._notes if n.event in ("start", "resume")], np.int64
-        )
+        streams, spine, launches = self._streams, self._spine, self._launches
         if not spine or not len((seen := resumes.setbacks(spine, launches)).position):
             return self._run(streams, END)
         streams = resumes.without_replays(streams, spine)
@@ -87,19 +89,18 @@ class Stretch:
                 series = _series(stream, metric, time(stream))
                 series.by_rank = None if rows is None else _series(rows, metric, time(rows))
                 run.series.append(series)
-        run.events = list(self._events(end))
+        run.events = self._events[: self._places.searchsorted(end)]
         return run
 
-    def _events(self, end: int) -> Iterator[Event]:
-        notes = (note for note in self._notes if note.event)
-        for step, same in groupby(self._steps_of_events(end).data):  # many may share one number
+    def _last_first(self, notes: list[Note]) -> Iterator[Event]:
+        for step, same in groupby(self._steps_of_events()[::-1].data):  # many may share one number
             known = None if self._spine is None or math.isnan(step) else step
-            for _, (position, kind, details, text, rank, time, _) in zip(same, notes, strict=False):
+            for _ in same:
+                position, kind, details, text, rank, time, _parser = notes.pop()
                 yield Event(str(kind), position >> LINE_SHIFT, text, known, time, rank, details)
 
-    def _steps_of_events(self, end: int) -> Floats:
-        told = (note.position for note in self._notes if note.event and note.position < end)
-        places = np.fromiter(told, np.int64)
+    def _steps_of_events(self) -> Floats:
+        places = self._places
         steps = latest(self._clock.position, self._clock.step, places)
         if len(places) and self._clock.counter == "step":  # a bar may have gone on since a value
             np.maximum(steps, self._context.at("step", places, self._start), out=steps)

@@ -15,7 +15,6 @@ _BARE_BAR = re.compile(r"\d/\d+ \[[^\]=]{0,60}\]\s*$")
 # What a line can best do without: its time stamp, and a native stack that a paste ran on into.
 _STAMP = re.compile(r"^\[?(?:[IWEF]\d{4}|[\d/-]{5,10})?[ T]?\d\d:\d\d:\d\d(?:[.,]\d+)?\]? +(?=\S)")
 _STACK = re.compile(r"(?<=[^* ]) (?:\*\*\* )?Check failure stack trace.*")
-_ROUTINE = ("start", "resume", "checkpoint", "end")
 _ROOM_FOR_VALUE = 24
 
 
@@ -45,7 +44,7 @@ def _clues(finding: Finding, run: Run, line: int) -> tuple[str, ...]:
     An event's text only finds the place. What is shown comes from the quote, whose secrets are
     masked; where a mask breaks the match, the event's first words still find it.
     """
-    events = [e for e in run.events if e.line == line and e.kind not in _ROUTINE]
+    events = [e for e in run.events if e.line == line and e.text]
     events.sort(key=lambda event: event.kind != finding.rule)
     texts = [_REDRAW.split(event.text)[0].strip() for event in events[:3]]
     names = [series.name for series in run.series if series.label == finding.metric]
