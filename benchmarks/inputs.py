@@ -10,11 +10,9 @@ import string
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from xopen import xopen
-
 Lines = Callable[[random.Random], Iterator[str]]
-_SHORTEST_REAL = 110_000  # bytes
 LOGS: dict[str, Lines] = {}
+_CLOSINGS = {"trainer-state": "{}]}\n", "notebook": '""\n]}]}]}\n'}  # of the documents
 
 
 def log(lines: Lines) -> Lines:
@@ -30,19 +28,9 @@ def make(name: str, size: int, folder: Path, seed: int = 0) -> Path:
             for text in LOGS[name](random.Random(seed)):
                 if file.write(text.encode()) and file.tell() >= size and text.endswith("\n"):
                     break
+            file.write(_CLOSINGS.get(name, "").encode())
         draft.replace(path)
     return path
-
-
-def repeat(path: Path, size: int, target: Path) -> bool:
-    """Write a real log again and again, unless it is short. Each copy is mostly another run."""
-    with xopen(path, "rb") as file:
-        text = file.read().rstrip(b"\n") + b"\n"
-    if len(text) < _SHORTEST_REAL:
-        return False
-    with target.open("wb") as copies:
-        copies.writelines([text] * -(-size // len(text)))
-    return True
 
 
 def _curve(rng: random.Random, first: int = 1) -> Iterator[tuple[int, float]]:
@@ -181,6 +169,20 @@ def ragged_csv(rng: random.Random) -> Iterator[str]:
 
 
 @log
+def trainer_state(rng: random.Random) -> Iterator[str]:
+    yield '{"log_history": [\n'
+    for step, loss in _curve(rng):
+        record = {"epoch": step / 1e4, "grad_norm": rng.uniform(0.5, 2), "learning_rate": 3e-4}
+        yield json.dumps(record | {"loss": round(loss, 4), "step": step}, indent=4) + ",\n"
+
+
+@log
+def notebook(rng: random.Random) -> Iterator[str]:
+    yield '{"cells": [{"cell_type": "code", "outputs": [{"output_type": "stream", "text": [\n'
+    yield from (f"     {json.dumps(line)},\n" for line in home_made(rng))
+
+
+@log
 def free_text(rng: random.Random) -> Iterator[str]:
     """Each loss has an id and a sample beside it."""
     words = _words(rng)
@@ -219,6 +221,13 @@ def tracebacks(rng: random.Random) -> Iterator[str]:
             f"OSError: the picture ends {rng.randrange(99)} bytes early\n"
             f"{_stamp(step)} INFO step {step} loss {loss:.4f}\n"
         )
+
+
+@log
+def checkpoints(rng: random.Random) -> Iterator[str]:
+    """A checkpoint is saved after every few steps."""
+    for step, line in enumerate(home_made(rng)):
+        yield line + f"Saved checkpoint to out/step_{step}.pt\n" * (step % 4 == 3)
 
 
 @log

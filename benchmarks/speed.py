@@ -20,8 +20,10 @@ from typing import NamedTuple
 
 import click
 import inputs
+from xopen import xopen
 
 MB = 1_000_000
+_MOST_COPIES = 5000  # of a real log; past that, one would only time the cost of a run
 PYTHON = shlex.quote(sys.executable)
 MPDIAG = f"{PYTHON} -m mpdiag"
 
@@ -76,12 +78,30 @@ def formats(bench: Bench, peer: Timing | None) -> Iterator[str]:
         yield _row(f"`analyze`, {name}", timing, _against(bench, timing, peer))
 
 
-def real(bench: Bench, peer: Timing | None) -> Iterator[str]:
-    target = bench.folder / "repeated.log"
+def lengthened(bench: Bench, peer: Timing | None) -> Iterator[str]:
+    return _real(bench, peer, "lengthened", 0)
+
+
+def repeated(bench: Bench, peer: Timing | None) -> Iterator[str]:
+    return _real(bench, peer, "repeated", bench.size // _MOST_COPIES)
+
+
+def _real(bench: Bench, peer: Timing | None, way: str, shortest: int) -> Iterator[str]:
+    """Another process scales each log, or this one's memory would count towards the peaks."""
+    target, scale = bench.folder / "real.log", Path(__file__).with_name("real.py")
     for path in sorted(bench.real_logs.rglob("*")) if bench.real_logs else ():
-        if {".log", ".jsonl"} & set(path.suffixes) and inputs.repeat(path, bench.size, target):
-            timing = bench.time(f"{MPDIAG} analyze {shlex.quote(str(target))}")
-            yield _row(f"`analyze`, {path.name} repeated", timing, _against(bench, timing, peer))
+        if not {".log", ".jsonl", ".csv"} & set(path.suffixes):
+            continue
+        with xopen(path, "rb") as file:
+            if len(file.read(shortest)) < shortest:
+                continue
+        with target.open("wb") as file:
+            subprocess.run(
+                [sys.executable, scale, way, path, str(bench.size)], stdout=file, check=True
+            )
+        if target.stat().st_size:
+            timing = bench.time(f"{MPDIAG} analyze {shlex.quote(str(target))}", 1)
+            yield _row(f"`analyze`, {path.name} {way}", timing, _against(bench, timing, peer))
     target.unlink(missing_ok=True)
 
 
@@ -151,7 +171,8 @@ def scaling(bench: Bench, peer: Timing | None) -> Iterator[str]:
 
 
 PARTS = {
-    part.__name__: part for part in (formats, real, interfaces, reports, small, sweep, scaling)
+    part.__name__: part
+    for part in (formats, interfaces, reports, small, sweep, scaling, lengthened, repeated)
 }
 
 
@@ -165,7 +186,9 @@ PARTS = {
     "--keep", type=click.Path(path_type=Path), help="A folder in which the logs are kept."
 )
 @click.option(
-    "--real-logs", type=click.Path(exists=True, path_type=Path), help="A folder of logs to repeat."
+    "--real-logs",
+    type=click.Path(exists=True, path_type=Path),
+    help="A folder of logs to scale up.",
 )
 def main(
     parts: tuple[str, ...],
