@@ -225,9 +225,9 @@ def tracebacks(rng: random.Random) -> Iterator[str]:
 
 @log
 def checkpoints(rng: random.Random) -> Iterator[str]:
-    """A checkpoint is saved after every few steps."""
+    """A checkpoint is saved after every ten steps."""
     for step, line in enumerate(home_made(rng)):
-        yield line + f"Saved checkpoint to out/step_{step}.pt\n" * (step % 4 == 3)
+        yield line + f"Saved checkpoint to out/step_{step}.pt\n" * (step % 10 == 9)
 
 
 @log

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from mpdiag.parsing.shapes import Rows, Shapes
 _LONGEST_NOTE = 1000  # characters
 _Told = tuple[int, str | None, dict[str, Fact], str, str]  # order, event, details, text, format
 _NO_DETAILS: dict[str, Fact] = {}  # notes share their details, and nothing changes them
+_note = partial(tuple.__new__, Note)  # a third of the time of `Note(...)`
 
 
 class _Match(NamedTuple):
@@ -47,7 +48,7 @@ def read_notes(plan: Plan, shapes: Shapes, lines: Ints, rows: Rows, at: Ints) ->
                 matches[layout] = list(_matches(plan, noted))
             told = known[line] = _told(matches[layout], noted)
         for order, event, details, text, parser in told:
-            yield Note(position + order, event, details, text, rank, time, parser)
+            yield _note((position + order, event, details, text, rank, time, parser))
 
 
 def _known(column: Floats | None, kind: type[Any]) -> Iterable[Any]:

@@ -32,6 +32,7 @@ import numpy as np
 from mpdiag.knowledge.crashes import UNKNOWN, Signature, identify
 from mpdiag.parsing.records import Fact
 from mpdiag.rules.finding import Finding
+from mpdiag.rules.shared.stats import median
 from mpdiag.runs.model import Event, Run, is_top_level
 from mpdiag.source.secrets import mask
 
@@ -73,9 +74,10 @@ class _Progress:
     def __init__(self, run: Run) -> None:
         clocks = [attempt.spine for attempt in (run, *run.abandoned) if attempt.spine]
         lines = [clock.line for clock in clocks] or [np.empty(0, np.int64)]
-        self._lines = np.sort(lines[0]) if len(lines) == 1 else np.unique(np.concatenate(lines))
-        self._view = self._lines.data  # quicker to search for one line at a time
+        ordered = np.sort(lines[0]) if len(lines) == 1 else np.unique(np.concatenate(lines))
+        self._view = ordered.data  # quicker to search for one line at a time
         self._launches = [event.line for event in run.happened("start", "resume")]
+        self.begins = self._view[0] if len(self._view) else np.inf
         self.ends = [event.line for event in run.happened("end")]
 
     def values(self, after: float, before: float = np.inf) -> int:
@@ -86,11 +88,13 @@ class _Progress:
 
     def goes_straight_on(self, line: int) -> bool:
         """Whether the training was under way, and its next value comes as soon as ever."""
-        after = int(self._lines.searchsorted(line))
-        if not 0 < after < len(self._lines):
+        after = bisect_left(self._view, line)
+        if not 0 < after < len(self._view):
             return False
-        usual = np.median(np.diff(self._lines[max(0, after - 20) : after]).tolist() or [1])
-        return bool(self._lines[after] - line <= 2 * usual + _EXCUSE_REACH)
+        if (wait := self._view[after] - line - _EXCUSE_REACH) <= 0:
+            return True
+        gaps = np.diff(self._view[max(0, after - 20) : after])
+        return bool(wait <= 2 * (median(gaps.astype(float)) if len(gaps) else 1))
 
     def next_launch(self, line: int) -> float:
         index = bisect_right(self._launches, line)
@@ -171,7 +175,7 @@ def _faults(events: Iterable[Event]) -> list[_Fault]:
         elif event.kind == "crash":
             faults.append(_Fault(event))
         else:
-            fault = last[rank] = unfinished.pop(rank, _Fault(event))
+            fault = last[rank] = unfinished.pop(rank) if rank in unfinished else _Fault(event)
             fault.event = event
             faults.append(fault)
     faults += (fault for fault in unfinished.values() if fault.header)
@@ -194,7 +198,7 @@ def _was_caught(fault: _Fault, progress: _Progress, stragglers: float) -> bool:
     if fault.event.kind == "crash":
         return False
     # A launch announces itself several times during set-up, and may survive an import's error.
-    is_under_way = fault.outermost or progress.values(0, line)
+    is_under_way = fault.outermost or progress.begins < line
     relaunch = progress.next_launch(line) if is_under_way else np.inf
     went_on = progress.values(line, relaunch)
     if not fault.outermost:

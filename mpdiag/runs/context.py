@@ -24,10 +24,10 @@ class Events:
 
     def __init__(self, notes: list[Note]) -> None:
         self._at: dict[str | None, array[int]] = defaultdict(lambda: array("q"))
-        for note in notes:
-            self._at[note.event].append(note.position)
-            if note.event == "crash" or (note.event == "traceback" and is_top_level(note.details)):
-                self._at[FATAL].append(note.position)
+        for position, event, details, _, _, _, _ in notes:
+            self._at[event].append(position)
+            if event == "crash" or (event == "traceback" and details and is_top_level(details)):
+                self._at[FATAL].append(position)
 
     def between(self, start: int, end: int, *kinds: str) -> list[int]:
         found: list[int] = []

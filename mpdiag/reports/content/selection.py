@@ -64,7 +64,8 @@ def _main(of_one_kind: list[Series]) -> list[Series]:
 
 
 def varies(series: Series) -> bool:
-    halves = series.value / 2  # the difference of two whole values may overflow
+    value = series.value
+    halves = np.array([value[0], value.min(), value.max()]) / 2  # or a difference may overflow
     return not np.isclose(halves, halves[0], rtol=0.1, atol=0).all()
 
 
