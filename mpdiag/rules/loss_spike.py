@@ -24,7 +24,15 @@ from mpdiag.parsing.arrays import Floats
 from mpdiag.rules.finding import Finding
 from mpdiag.rules.shared.climb import find_climb
 from mpdiag.rules.shared.curve import Curve, chases_moving_target, lines_of, loss_curve, rate_rose
-from mpdiag.rules.shared.stats import block_medians, first, median, unrest
+from mpdiag.rules.shared.stats import (
+    Blocks,
+    block_medians,
+    first,
+    median,
+    stretches,
+    trailing,
+    unrest,
+)
 from mpdiag.runs.model import Run
 from mpdiag.wording import number
 
@@ -33,6 +41,7 @@ _CONTEXT = 64
 _MIN_CONTEXT = 5
 # The factor that a jump needs among the first values, or where it costs little of what was learned.
 _UNMISTAKABLE = 10
+_AS_LARGE = 0.9  # of the least spike's rise
 
 
 class _Spike(NamedTuple):
@@ -83,7 +92,19 @@ def check(
         others = max(2 * dip, 3 * rare * (spike.width == 1), 4 * usual * slight)
         if (spike.rise >= others or is_wild[block - 1]) and not _is_expected(run, curve, spike):
             spikes.append(spike)
-    return [_finding(run, curve, spikes)] if spikes else []
+    return [_finding(run, curve, spikes, _times(heights, blocks, spikes))] if spikes else []
+
+
+def _times(heights: Floats, blocks: Blocks, spikes: list[_Spike]) -> int:
+    """In a long run, most jumps hide behind their block's highest. Those as large count too."""
+    if blocks.stop[0] <= _MIN_CONTEXT:
+        return len(spikes)
+    least = _AS_LARGE * min(spike.rise for spike in spikes)
+    is_other = heights >= np.repeat(blocks.level + least, blocks.stop - blocks.start)
+    is_other[: spikes[0].start] = is_other[len(heights) - trailing(is_other) :] = False
+    for spike in spikes:
+        is_other[spike.start : spike.stop] = False
+    return len(spikes) + len(stretches(is_other)[0])
 
 
 def _ranked(values: Floats, rank: int) -> float:
@@ -153,18 +174,18 @@ def _is_expected(run: Run, curve: Curve, spike: _Spike) -> bool:
     return spike.width > max(spike.start / 8, 4)
 
 
-def _finding(run: Run, curve: Curve, spikes: list[_Spike]) -> Finding:
+def _finding(run: Run, curve: Curve, spikes: list[_Spike], count: int) -> Finding:
     loss, largest = curve.series, max(spikes, key=lambda spike: spike.rise)
     shown = next(spike for spike in spikes if spike.rise >= largest.rise / 2)
     peak = float(loss.value[largest.top])
     before = median(loss.value[max(largest.start - _MIN_CONTEXT, 0) : largest.start])
     where, back = run.where(loss.step[largest.top]), run.where(loss.step[largest.stop])
     jump = f"from {number(before)} to {number(peak)}"
-    if len(spikes) == 1:
+    if count == 1:
         message = f"loss jumped {jump} at {where}, and was back down by {back}"
         headline = f"the loss spiked to {number(peak)} at {where} and recovered"
     else:
-        times = "twice" if len(spikes) == 2 else f"{len(spikes):,} times"
+        times = "twice" if count == 2 else f"{count:,} times"
         message = f"loss spiked {times}; the largest went {jump} at {where}"
         headline = f"the loss spiked {times}, up to {number(peak)}, and recovered"
     return Finding(
@@ -178,5 +199,5 @@ def _finding(run: Run, curve: Curve, spikes: list[_Spike]) -> Finding:
         lines_of(loss, largest.start - 1, largest.top, largest.stop),
         until=float(loss.step[spikes[-1].stop]),
         count=largest.stop - largest.start,
-        details={"spikes": len(spikes)},
+        details={"spikes": count},
     )

@@ -34,6 +34,12 @@ def test_a_hundred_spikes_are_one_finding():
     assert found.headline == "the loss spiked 100 times, up to 300, and recovered"
 
 
+def test_spikes_that_come_close_together_in_a_long_run_are_all_counted():
+    loss = falling(200_000)
+    loss[1050::100] *= 200
+    assert check(loss)[0].details["spikes"] == 1990
+
+
 def test_a_rise_that_lasts_is_no_spike():
     assert not check(np.append(falling(200), [50] * 20))
 
