@@ -270,6 +270,22 @@ def test_histories_of_other_shapes(document):
     assert (values(records, "loss"), values(records, "val/loss")) == ([3, "nan"], [0.5])
 
 
+@pytest.mark.parametrize(
+    ("text", "loss", "others"),
+    [
+        ('{"args": {"lr": 1}, "loss": [3, 2, 1e', [3, 2], set()),
+        ('{"loss": [3, 2, 1], "val_loss": [4, 3', [3, 2, 1], set()),
+        ('{"loss": [3, 2, 1], "val_loss": [4, 3, 2], "no', [3, 2, 1], {"val_loss"}),
+        ('[{"loss": 3}, {"loss": 2}', [3, 2], set()),
+        ('[{"loss": 3}, {"loss": 2}, {"acc": 1, "note": "a}', [3, 2], set()),
+        ('{"1": {"loss": 3}, "2": {"loss": 2}, "3": {"loss": 1', [3, 2], set()),
+    ],
+)
+def test_a_document_may_be_cut_anywhere(text, loss, others):
+    records = read(text)
+    assert (values(records, "loss"), names(records)) == (loss, {"loss", *others})
+
+
 CELLS = st.sampled_from([0.25, -3e-9, 7, None, True, "1.5", "-inf", 'a,"]\\', [2, {"loss": 4}]])
 
 

@@ -17,7 +17,7 @@ from mpdiag.parsing.arrays import Floats, Ints
 from mpdiag.parsing.positions import LINE_SHIFT
 from mpdiag.parsing.structured.json_rows import Rows
 from mpdiag.parsing.structured.json_skeleton import Skeleton, in_parts, mended
-from mpdiag.source.clean import CHUNK_SIZE, decode
+from mpdiag.source.clean import decode
 from mpdiag.source.log import Log
 
 # A document whose items all differ is held whole, in about six times its size.
@@ -59,12 +59,8 @@ def load(log: Log) -> Document | None:
     try:
         skeleton = _skeleton(_pieces(log))
         if is_cut_off := skeleton.depth > 0:
-            del skeleton
-            text = mended(b"".join(_pieces(log)))
-            skeleton = _skeleton(
-                text[at : at + CHUNK_SIZE] for at in range(0, len(text), CHUNK_SIZE)
-            )
-        root = _root(skeleton)
+            skeleton.close_list()
+        root = _root(skeleton, is_cut_off)
     except ValueError:
         return None
     except RecursionError as error:
@@ -98,7 +94,7 @@ def _skeleton(pieces: Iterable[bytes]) -> Skeleton:
     return skeleton
 
 
-def _root(skeleton: Skeleton) -> Any:
+def _root(skeleton: Skeleton, is_cut_off: bool) -> Any:
     texts = list(skeleton.texts)
     text_of, firsts = np.frombuffer(skeleton.text_of, np.int32), skeleton.firsts
     indices = count()
@@ -122,7 +118,9 @@ def _root(skeleton: Skeleton) -> Any:
     frame.append(range(firsts[-1], len(skeleton.values)))
     lists = [rows(*ends) for ends in zip(skeleton.openings, skeleton.closings, strict=True)]
     around = [*(texts[text_of[piece]] for piece in skeleton.openings), skeleton.rest]
-    return _parser(chain.from_iterable(frame), iter(lists))(b"NaN".join(around))
+    text = b"NaN".join(around)
+    text = mended(text, len(text) - len(skeleton.rest)) if is_cut_off else text
+    return _parser(chain.from_iterable(frame), iter(lists))(text)
 
 
 def _parser(numbers: Iterator[int], lists: Iterator[Rows]) -> Callable[[bytes], Any]:

@@ -69,6 +69,23 @@ class Skeleton:
         self._take_pieces(data[classes <= _MARK])
         self.end = advance(self.end, text)
 
+    def close_list(self) -> None:
+        """End the list in which the text was cut off, after its last whole item."""
+        if len(self.openings) == len(self.closings):
+            return
+        texts, last = list(self.texts), len(self.text_of) - 1
+        if self._lists == 1 and not self._braces and self.rest.startswith((b"{", b"[")):
+            self.add(b"]")
+        # A part of a list of numbers would be taken to span the same steps as the whole ones.
+        elif last > self.openings[-1] and (
+            texts[self.text_of[last]][:1] == b"{" or not self.closings
+        ):
+            self.closings.append(last)
+            self.rest.clear()
+        else:
+            self.rest = bytearray(texts[self.text_of[opening := self.openings.pop()]])
+            del self.firsts[opening + 1 :]
+
     def _follow(self, marks: Bytes) -> tuple[Mask, Mask]:
         """Whether each mark ends a piece, and whether a list is open just before it."""
         square, curly = (
@@ -129,20 +146,16 @@ def in_parts(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield held
 
 
-def mended(text: bytes) -> bytes:
-    """A text that is cut off, up to its last whole record and with the open brackets closed."""
+def mended(text: bytes, whole: int) -> bytes:
+    """A frame that is cut off, up to its last whole record and with the open braces closed.
+
+    Its first bytes, up to `whole`, end in a list.
+    """
     data = np.frombuffer(text, np.uint8)
-    is_mark = np.frombuffer(text.translate(_CLASSES), np.uint8) == _MARK
-    at = np.flatnonzero(is_mark & ~within(_quotes(text), len(data)))
-    closers, commas = at[np.isin(data[at], list(b"]}"))], at[data[at] == ord(",")]
-    end = closers[-1] + 1 if len(closers) else commas[-1] if len(commas) else 0
-    owed: list[int] = []
-    for bracket in data[at[at < end]].tobytes().translate(None, b",:"):
-        if bracket in b"[{":
-            owed.append(bracket + 2)  # as ASCII has it
-        else:
-            del owed[-1:]
-    return text[:end] + bytes(reversed(owed))
+    is_outside = ~within(_quotes(text), len(data))
+    opens, closes, commas = (np.flatnonzero((data == mark) & is_outside) for mark in b"{},")
+    end = int(max(whole, closes.max(initial=-1) + 1) or commas.max(initial=0))
+    return text[:end] + b"}" * (int(opens.searchsorted(end)) - len(closes))
 
 
 def _quotes(text: bytes) -> Ints:

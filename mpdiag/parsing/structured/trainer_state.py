@@ -47,6 +47,4 @@ def _best_checkpoint(document: Document, history: Rows) -> Note | None:
     before = steps[document.value[steps] <= step]
     if not len(before):
         return None
-    return Note(
-        int(document.position[before[-1]]), "checkpoint", {"path": path, "step": step}, path
-    )
+    return Note(int(document.position[before[-1]]), "checkpoint", {"path": path, "step": step})
