@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from mpdiag.parsing.arrays import in_order
 from mpdiag.parsing.records import Block, Form
+from mpdiag.rules.shared import trend
 from mpdiag.runs import context
 
 OWNERS = st.lists(st.integers(0, 3), max_size=300)
@@ -37,3 +38,13 @@ def test_a_counter_is_the_last_printed_whichever_block_has_it(owners, places, si
             patch.setattr(context, "_LONG", 0)
             patch.setattr(context, "_FAR_MORE", 0)
         np.testing.assert_equal(context.Context(blocks, []).at("step", places, since), expected)
+
+
+@SEEDED
+@given(st.lists(st.booleans(), max_size=40), st.integers(1, 50))
+def test_an_onset_is_the_same_in_pieces_of_any_size(flags, size):
+    leads = [sum(2 * flag - 1 for flag in flags[at:]) for at in range(len(flags) + 1)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trend, "PIECE", size)
+        found = trend.onset(np.array(flags, bool))
+    assert found == max(at for at, lead in enumerate(leads) if lead == max(leads))

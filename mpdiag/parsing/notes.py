@@ -39,13 +39,16 @@ def read_notes(plan: Plan, shapes: Shapes, lines: Ints, rows: Rows, at: Ints) ->
     is_each_its_own = any(noted.pattern.tells_digits_apart for noted in plan.notes)
     layouts = (lines if is_each_its_own else shapes.layout_of_line[lines]).tolist()
     matches: dict[int, list[_Match]] = {}
-    known: dict[str, list[_Told]] = {}  # a warning or a traceback may come at every step
+    # By line, since a traceback may come at every step; by layout, where no text is kept.
+    known: dict[str | int, list[_Told]] = {}
     columns = shapes.texts(lines), layouts, at.tolist(), ranks, times
     for line, layout, position, rank, time in zip(*columns, strict=False):
-        if (told := known.get(line)) is None:
+        if (told := known.get(layout) or known.get(line)) is None:
             noted = as_noted(line)
             if layout not in matches:
-                matches[layout] = list(_matches(plan, noted))
+                found = matches[layout] = list(_matches(plan, noted))
+                if not any(match.groups or noted[match.text] for match in found):
+                    known[layout] = _told(found, noted)
             told = known[line] = _told(matches[layout], noted)
         for order, event, details, text, parser in told:
             yield _note((position + order, event, details, text, rank, time, parser))

@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated
@@ -53,7 +54,7 @@ def check(
     if not (source := _source(run)):
         return
     resumed = max((event.line for event in run.happened("resume")), default=0)
-    speed = _speed(source.take(slice(int(source.line.searchsorted(resumed)), None)))
+    speed = _speed(source.take(slice(bisect_left(source.line, resumed), None)))
     if len(speed) < 8:
         return
     length = speed.step[-1] - speed.step[0]

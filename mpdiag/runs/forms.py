@@ -64,9 +64,9 @@ def _in_range(column: Floats) -> Floats:
 
 def spread(step: Floats, last_stride: float) -> Floats:
     """Values that share a step, laid evenly between it and the next."""
-    starts = np.flatnonzero(np.diff(step, prepend=-np.inf))
+    starts = np.flatnonzero(np.append(True, step[1:] != step[:-1]))
     if len(starts) == len(step) or (step[1:] < step[:-1]).any():
         return step
     ticks = np.append(step[starts], step[-1] + last_stride)
-    evenly: Floats = np.interp(np.arange(len(step)), np.append(starts, len(step)), ticks)
-    return evenly.round(6)
+    evenly: Floats = np.interp(np.arange(float(len(step))), np.append(starts, len(step)), ticks)
+    return evenly.round(6, out=evenly)

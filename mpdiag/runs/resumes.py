@@ -69,7 +69,7 @@ def standing(streams: list[Stream], later: Setbacks, end: int) -> list[Stream]:
 def worth_judging(spine: Stream, found: Setbacks) -> list[int]:
     """The ends of the attempts to judge by themselves: those with a NaN, and then the longest."""
     ends = np.append(0, spine.position.searchsorted(found.position))
-    broken = np.diff(np.append(0, np.cumsum(~np.isfinite(spine.value)))[ends]) > 0
+    broken = np.diff(np.flatnonzero(~np.isfinite(spine.value)).searchsorted(ends)) > 0
     chosen = np.lexsort((-np.diff(ends), ~broken))[:_MOST_ATTEMPTS]
     return sorted(found.position[chosen].tolist())
 

@@ -14,10 +14,12 @@ from mpdiag.runs.stream import Picker, Stream, per_records
 class _Order(NamedTuple):
     """The rows by step, and for each but the first, what it shares with the one before."""
 
-    rows: Ints
+    rows: Ints | slice  # a slice of all, where they were printed in that order
     same_step: Mask
     same_source: Mask  # the step, and the rank too
-    is_as_printed: bool
+
+    def numbers(self) -> Ints:
+        return np.arange(len(self.same_step) + 1) if isinstance(self.rows, slice) else self.rows
 
 
 def by_step(streams: Iterable[Stream]) -> Iterator[tuple[Stream, Stream | None]]:
@@ -27,7 +29,7 @@ def by_step(streams: Iterable[Stream]) -> Iterator[tuple[Stream, Stream | None]]
         if stream.kind == "overflow" or (order := order_of(stream)) is None:
             yield stream, None
         elif stream.bar or stream.average:  # the last redraw stands, and the mean over every batch
-            yield pick(stream, order.rows[np.append(~order.same_step, True)]), None
+            yield pick(stream, order.numbers()[np.append(~order.same_step, True)]), None
         else:
             yield _merged(stream, order, pick)
 
@@ -37,15 +39,15 @@ def _order(stream: Stream) -> _Order | None:
     step = stream.counters["step"]
     if (step[1:] > step[:-1]).all():
         return None
-    rows = step.argsort(kind="stable")
+    rows = slice(None) if (step[1:] >= step[:-1]).all() else step.argsort(kind="stable")
     same_step, rank = as_before(step[rows]), stream.counters.get("rank")
     same_source = same_step if rank is None else same_step & as_before(rank[rows])
-    return _Order(rows, same_step, same_source, bool((step[1:] >= step[:-1]).all()))
+    return _Order(rows, same_step, same_source)
 
 
 def _merged(stream: Stream, order: _Order, pick: Picker) -> tuple[Stream, Stream | None]:
-    rows, begins = order.rows, np.append(True, ~order.same_step)
-    value = stream.value if order.is_as_printed else picked(stream.value, rows, len(rows))
+    rows, begins = order.numbers(), np.append(True, ~order.same_step)
+    value = picked(stream.value, order.rows, len(rows))
     if not (is_new := np.append(True, ~(order.same_source & as_before(value)))).all():
         rows, begins, value = rows[is_new], begins[is_new], value[is_new]
     if begins.all():

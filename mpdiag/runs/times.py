@@ -19,7 +19,12 @@ def _past_midnight(time: Floats) -> Floats:
     """A stamp with no date begins again each night, and one with no year each January."""
     period = _DAY if np.fmax.reduce(time) < _DAY else 365 * _DAY
     turns = time[1:] - time[:-1] < -period / 2
-    return time + period * np.append(0, np.cumsum(turns)) if turns.any() else time
+    if not turns.any():
+        return time
+    days = np.diff(np.flatnonzero(turns), prepend=-1, append=len(turns))  # their lengths
+    mended = np.repeat(np.arange(len(days), dtype=np.float64) * period, days)
+    mended += time
+    return mended
 
 
 def _in_date_order(time: Floats) -> Floats:

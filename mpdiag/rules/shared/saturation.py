@@ -12,12 +12,11 @@ from mpdiag.knowledge.clamps import CLIPPED_ZERO, Clamp, all_clamps
 from mpdiag.parsing.arrays import Floats, Mask
 from mpdiag.rules.shared.curve import chases_moving_target
 from mpdiag.rules.shared.memo import per_run
-from mpdiag.rules.shared.stats import median, near, stretches, trailing
+from mpdiag.rules.shared.stats import PIECE, median, near, stretches, trailing
 from mpdiag.runs.model import Run, Series
 from mpdiag.wording import number, percent
 
 MIN_VALUES = 3
-_PIECE = 1 << 16
 
 # Six printed digits, and the rounding of a sum in fp32.
 _EXACT = 1.2e-5
@@ -120,8 +119,7 @@ def _frozen_stretches(loss: Series) -> Iterator[tuple[int, int]]:
     value = loss.value
     if not (value > 1).any():
         return
-    # In pieces, since whole copies of a long loss would set the peak of memory.
-    pieces = (value[at : at + _PIECE + 1] for at in range(0, len(value), _PIECE))
+    pieces = (value[at : at + PIECE + 1] for at in range(0, len(value), PIECE))
     same = np.concatenate([np.abs(part[1:] - part[:-1]) <= _EXACT * part[1:] for part in pieces])
     if 1 < value[-1] < np.inf:
         yield len(value) - 1 - trailing(same), len(value)

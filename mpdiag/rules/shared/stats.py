@@ -11,6 +11,7 @@ from mpdiag.parsing.arrays import Floats, Ints, Mask
 
 # This many values fix a median to within a few hundredths of the noise.
 _SAMPLE = 4096
+PIECE = 1 << 16  # values at a time, where whole copies would set the peak of memory
 # The median absolute difference of two standard normal values.
 _NORMAL_STEP = 0.9539
 # Their mean difference, with a step down counted as 0.

@@ -10,7 +10,7 @@ import numpy as np
 
 from mpdiag.parsing.arrays import Floats, Mask, as_slice
 from mpdiag.parsing.records import Split
-from mpdiag.rules.shared.stats import median, noise, sample
+from mpdiag.rules.shared.stats import PIECE, median, noise, sample
 from mpdiag.runs.model import Run, Series
 
 LOWER_IS_BETTER = ("loss", "error_rate", "perplexity")
@@ -63,9 +63,14 @@ def final_level(values: Floats, at_least: int = 3) -> float:
 
 def onset(mask: Mask) -> int:
     """The index that best parts mostly False from mostly True; the length where nothing does."""
-    lead = (mask[::-1].view(np.int8) * np.int8(2) - np.int8(1)).astype(np.int32)
-    lead.cumsum(out=lead)
-    return len(mask) - 1 - int(lead.argmax()) if lead.max(initial=0) > 0 else len(mask)
+    found, best, lead = len(mask), 0, 0
+    for end in range(len(mask), 0, -PIECE):
+        leads = np.where(mask[max(end - PIECE, 0) : end][::-1], 1, -1).cumsum()
+        top = int(leads.argmax())
+        if lead + leads.item(top) > best:
+            found, best = end - 1 - top, lead + leads.item(top)
+        lead += leads.item(-1)
+    return found
 
 
 def finite(series: Series) -> Series:
