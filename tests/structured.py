@@ -68,3 +68,17 @@ EVENTS = [
     event(2, "notes", nested(8, b"\x08\x07" + nested(8, b"text"))),
     event(3, "loss", nested(8, b"\x08\x02" + nested(6, struct.pack("<d", 0.1)))),
 ]
+
+
+CSV = "step,loss,val_loss\n1,2.5,\n2,nan,0.75\n1000,-inf,NA\n"
+
+STATE = {
+    "best_model_checkpoint": 'out "1"\\/checkpoint-10',
+    "done": True,
+    "log_history": [
+        {"epoch": 0.5, "grad_norm": -math.inf, "loss": 2.5e-7, "step": 10},
+        {"epoch": 1.0, "eval_loss": math.nan, "step": 20},
+        {"step": 20, "train_loss": 1.5, "train_runtime": 9.0},
+    ],
+    "max_steps": 20,
+}
