@@ -83,24 +83,24 @@ def _rising(text: bytes, start: int, end: int) -> Iterator[_Count]:
     for line in _LINE.finditer(text, start, end):
         shape = _NUMBER.sub(b"", line[0])
         for index, found in enumerate(_COUNT.finditer(text, *line.span())):
-            column = text.count(b",", line.start(), found.start(3)) * 100 + index * (
-                b" " in line[0]
-            )
+            # In a CSV row, which has no spaces, empty cells leave only the commas to go by.
+            commas = text.count(b",", line.start(), found.start(3))
+            column = 100 * commas + (index if b" " in line[0] else 0)
             name = (found[1] or found[2] or b"%d" % column).lower()
             columns.setdefault((shape, column), []).append(
                 _Count(*found.span(3), int(found[3]), name)
             )
-    rising, falling = {b"epoch"}, set()
+    rising, falling, ordered = set(), set(), []
     for counts in columns.values():
         values = [count.value for count in counts]
         if values != sorted(values):
             falling.add(counts[0].name)
-        elif values[0] < values[-1]:
+            continue
+        ordered.append(counts)
+        if values[0] < values[-1]:
             rising.add(counts[0].name)
-    for counts in columns.values():
-        is_sorted = all(a.value <= b.value for a, b in itertools.pairwise(counts))
-        if counts[0].name in rising and is_sorted and counts[0].name not in falling - {b"epoch"}:
-            yield from counts
+    names = (rising - falling) | {b"epoch"}
+    return (count for counts in ordered if counts[0].name in names for count in counts)
 
 
 if __name__ == "__main__":

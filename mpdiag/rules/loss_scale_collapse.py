@@ -13,6 +13,7 @@ a steady 2.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated
@@ -123,7 +124,7 @@ def _plunged(run: Run, scale: Series, floor: float) -> Finding | None:
     """The log ends one halving above the floor, in a fall that is not the scaler's first search."""
     start = len(scale) - 1 - trailing(np.diff(scale.value) < 0)
     is_under_way = any(
-        loss.line.searchsorted(scale.line[start]) >= _UNDER_WAY for loss in run.of_kind("loss")
+        bisect_left(loss.line, scale.line[start]) >= _UNDER_WAY for loss in run.of_kind("loss")
     )
     if not is_under_way or scale.value[start] < _FALL * scale.value[-1]:
         return None

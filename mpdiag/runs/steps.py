@@ -56,9 +56,8 @@ def _merged(stream: Stream, order: _Order, pick: Picker) -> tuple[Stream, Stream
     if not stream.counters.keys() & {"step_printed", "batch", "rank"} and stream.split == "eval":
         # The whole result comes first, then one for each class or task. A class that is absent
         # from the data has a NaN score, but a NaN loss is never to be passed over.
-        return pick(
-            stream, rows[_telling(value, starts) if stream.kind == "loss" else starts]
-        ), None
+        chosen = _telling(value, starts) if stream.kind == "loss" else starts
+        return pick(stream, rows[chosen]), None
     telling, means = rows[_telling(value, starts)], _means(value, begins, starts)
     del value, starts  # to make room
     merged = pick(stream, telling)

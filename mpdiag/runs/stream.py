@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from hashlib import sha256
 from typing import TypeVar
 
 from mpdiag.parsing.arrays import (
@@ -112,6 +111,8 @@ class Picker:
         self._known = per_records(lambda _: {})
 
     def __call__(self, stream: Stream, rows: Ints) -> Stream:
+        from hashlib import sha256  # it loads OpenSSL, and most logs never come here
+
         known = self._known(stream)
         if (key := sha256(rows.data).digest()) not in known:
             known[key] = taken(stream.position, stream.counters, rows)

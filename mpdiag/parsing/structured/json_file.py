@@ -21,8 +21,6 @@ from mpdiag.parsing.structured.json_skeleton import PHASE_KEYS
 from mpdiag.source.log import Log
 
 Path = tuple[str, ...]
-
-
 Columns = dict[str, Cells]
 
 _DEEPEST = 4
@@ -163,7 +161,7 @@ def _places(document: Document, numbers: Rows) -> Ints:
     """A null stands where the number before it does."""
     indices, known = np.zeros(len(numbers), np.int32), _numbers(numbers)
     indices[known.rows] = known.indices
-    return _picked(document.position, np.maximum.accumulate(indices))
+    return _gathered(document.position, np.maximum.accumulate(indices))
 
 
 def _is_train_loss(name: str) -> bool:
@@ -175,7 +173,7 @@ def _blocks(document: Document, table: Columns, places: Ints | None) -> Iterator
     counters: dict[str, Floats] = {}
     measured, length = dict(table), _length(table)
     for counter, name in counter_names(table).items():
-        column = _picked(document.value, table[name].indices)
+        column = _gathered(document.value, table[name].indices)
         if len(column) < length:
             column, known = np.full(length, np.nan), column
             column[table[name].rows] = known
@@ -183,12 +181,14 @@ def _blocks(document: Document, table: Columns, places: Ints | None) -> Iterator
             counters[counter] = read
             del measured[name]
     for name, (rows, indices) in measured.items():
-        position = _picked(document.position, indices) if places is None else _picked(places, rows)
-        own = {counter: _picked(column, rows) for counter, column in counters.items()}
-        yield from to_blocks(position, own, {Column(name): _picked(document.value, indices)})
+        position = (
+            _gathered(document.position, indices) if places is None else _gathered(places, rows)
+        )
+        own = {counter: _gathered(column, rows) for counter, column in counters.items()}
+        yield from to_blocks(position, own, {Column(name): _gathered(document.value, indices)})
 
 
-def _picked(column: NDArray[T], at: Indices) -> NDArray[T]:
+def _gathered(column: NDArray[T], at: Indices) -> NDArray[T]:
     """Evenly spaced rows, as most are, take no memory of their own."""
     stride = at[-1] - at[-2] if len(at) > 1 else 0
     is_even = stride and (np.diff(at) == stride).all()
