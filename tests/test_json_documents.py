@@ -91,3 +91,12 @@ def test_lists_of_values_are_brought_side_by_side():
 
 def test_a_history_may_wrap_each_value_in_a_list():
     assert values(read('{"loss": [[1.5], [1.4], [1.2]]}'), "loss") == [1.5, 1.4, 1.2]
+
+
+def test_a_key_that_comes_twice_has_its_last_value():
+    assert sorted(values(read('{"loss": {"0": 3, "1": 2, "0": 1}}'), "loss")) == [1, 2]
+
+
+def test_a_later_list_of_rows_keeps_those_before_the_cut():
+    text = '{"loss": [[1e9, 1, 3], [2e9, 2, 2]], "val_loss": [[1e9, 1, 4], [2e9, 2, 5], [3'
+    assert values(read(text), "val_loss/Value") == [4, 5]

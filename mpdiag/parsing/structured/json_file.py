@@ -191,5 +191,5 @@ def _blocks(document: Document, table: Columns, places: Ints | None) -> Iterator
 def _gathered(column: NDArray[T], at: Indices) -> NDArray[T]:
     """Evenly spaced rows, as most are, take no memory of their own."""
     stride = at[-1] - at[-2] if len(at) > 1 else 0
-    is_even = stride and (np.diff(at) == stride).all()
+    is_even = stride > 0 and (np.diff(at) == stride).all()
     return column[at[0] : at[-1] + 1 : stride] if is_even else column[at]

@@ -23,6 +23,7 @@ PHASE_KEYS = ("phase", "split", "mode")  # within a list, only these keep their 
 _ESCAPE = re.compile(rb"\\.")
 # Strict JSON has no NaN, so writers quote it, and some quote every number.
 _QUOTED_NUMBER = r"(?i)-?(?:(?:0|[1-9]\d*)(?:\.\d+)?(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+_RECORDS = (b"{", b"[")  # how an item begins that is more than one value
 _CUT = 0xFF  # no UTF-8 text holds this byte
 
 _OTHER, _MARK, _BLANK, _WORD = range(4)  # of a byte; a skeleton keeps the first two
@@ -74,11 +75,11 @@ class Skeleton:
         if len(self.openings) == len(self.closings):
             return
         texts, last = list(self.texts), len(self.text_of) - 1
-        if self._lists == 1 and not self._braces and self.rest.startswith((b"{", b"[")):
+        if self._lists == 1 and not self._braces and self.rest.startswith(_RECORDS):
             self.add(b"]")
         # A part of a list of numbers would be taken to span the same steps as the whole ones.
         elif last > self.openings[-1] and (
-            texts[self.text_of[last]][:1] == b"{" or not self.closings
+            texts[self.text_of[last]].startswith(_RECORDS) or not self.closings
         ):
             self.closings.append(last)
             self.rest.clear()
