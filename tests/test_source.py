@@ -256,6 +256,28 @@ def test_a_notebook_reads_the_same_beside_charts_and_in_pieces_of_any_size(size,
     assert text.split("\n")[saved[: saved.index("loss nan")].count("\n")] == "loss nan"
 
 
+def streams(texts, **layout):
+    outputs = [{"name": "stderr", "output_type": "stream", "text": text} for text in texts]
+    return json.dumps({"cells": [{"cell_type": "code", "outputs": outputs}]}, **layout)
+
+
+@pytest.mark.parametrize("size", [1, 90, 1 << 20])
+def test_outputs_in_a_row_keep_their_lines(size):
+    saved = streams([["loss 1\n", "loss 2\n"], ["\rloss 3"], [], ["loss 4\n"]], indent=1)
+    lines = read(saved.encode(), size)[0].decode().split("\n")
+    found = {row: line.strip() for row, line in enumerate(lines) if line}
+    assert found == {
+        saved[: saved.index(f"loss {n}")].count("\n"): f"loss {n}" for n in (1, 2, 3, 4)
+    }
+
+
+@pytest.mark.parametrize("size", [1, 5, 13, 90, 1 << 20])
+@pytest.mark.parametrize("spelled", [str, lambda text: text.splitlines(keepends=True)])
+def test_a_notebook_on_one_line_may_be_parted_anywhere(size, spelled):
+    texts = ['a "text": ["b"]},\\\n' * 3, "\U0001f680\u2588 loss", " 2\n" * 9, '\\"\n']
+    assert read(streams(map(spelled, texts)).encode(), size)[0].decode() == "".join(texts)
+
+
 def test_a_notebook_that_cannot_be_read_says_why():
     with pytest.raises(UnreadableLogError, match="cut off"):
         read(json.dumps(NOTEBOOK).encode()[:-9])

@@ -89,7 +89,7 @@ class Log:
         return head
 
     def _text(self, read: Callable[[], Iterable[bytes]]) -> Iterable[bytes]:
-        return notebook.outputs(read) if self.is_notebook else read()
+        return notebook.outputs(read, self.text_head) if self.is_notebook else read()
 
 
 @contextmanager

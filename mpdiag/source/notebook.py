@@ -6,42 +6,37 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from html.parser import HTMLParser
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from mpdiag.errors import UnreadableLogError
 from mpdiag.source.clean import CHUNK_SIZE, decode
+from mpdiag.source.notebook_lines import Stretch, stretches, unfolded
 
-# Some text, and its line in the file. A notebook that is saved on one line has only zeros.
+# Some text, and its line in the file, or 0 where it has none to itself.
 # The text is None where it is a printed stretch, which is still to be read.
 Placed = tuple[int, Any]
 
 _OPENING = re.compile(rb'\s*\{\s*"(?:cells|metadata|nbformat|nbformat_minor)"\s*:')
 _OWN_KEY = re.compile(rb'"(?:cell_type|nbformat|kernelspec)"\s*:')
 _LONE_STRING = re.compile(r'\s*+("(?:[^"\\]++|\\.)*+")(,?)\s*')
-# What a cell printed may be most of the file. It is left out of the parse, and read afterwards.
-_PRINTED_BEGINS = re.compile(rb'"text": \[\r?\n')
-_PRINTED_ENDS = re.compile(rb'\n[ \t]*+[^"]')
 _PICTURE = re.compile(rb'"image/\w+": "[^"]{100,}+"(?<!\\")')
-
-
-class _Stretch(NamedTuple):
-    line: int
-    text: bytes  # whole lines of the file
-    is_printed: bool
 
 
 def is_notebook(head: bytes) -> bool:
     return bool(_OPENING.match(head) and _OWN_KEY.search(head))
 
 
-def outputs(read: Callable[[], Iterable[bytes]]) -> Iterator[bytes]:
+def outputs(read: Callable[[], Iterable[bytes]], head: bytes) -> Iterator[bytes]:
     """A text in which all else is blank lines: source code quotes values that were never seen."""
-    is_blank = True
+    is_blank, is_folded = True, b"\n" not in head.strip()
+
+    def stretched() -> Iterator[Stretch]:
+        return stretches(unfolded(decode(read())) if is_folded else decode(read()))
+
     try:
-        cells = json.loads("".join(map(_numbered, _stretches(read()))))["cells"]
+        cells = json.loads("".join(map(_numbered, stretched())))["cells"]
         parts = [part for cell in cells for out in cell.get("outputs", ()) for part in _shown(out)]
-        for text in _gathered(_laid_out(parts, _stretches(read()))):
+        for text in _gathered(_laid_out(parts, stretched(), is_folded)):
             is_blank = is_blank and not text.strip()
             yield text.encode(errors="replace")
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -52,26 +47,8 @@ def outputs(read: Callable[[], Iterable[bytes]]) -> Iterator[bytes]:
         raise UnreadableLogError("the notebook holds no output; run it, and save it with outputs")
 
 
-def _stretches(pieces: Iterable[bytes]) -> Iterator[_Stretch]:
-    line, is_printed = 1, False
-    held: list[bytes] = []
-    for piece in chain(decode(pieces), [b"\n"]):
-        lines, feed, rest = piece.rpartition(b"\n")
-        if feed:
-            # The feed before the first line lets its end be found like any other's.
-            text, held, start = b"".join([b"\n", *held, lines, feed]), [], 1
-            while start < len(text):
-                turn = (_PRINTED_ENDS if is_printed else _PRINTED_BEGINS).search(text, start - 1)
-                end = len(text) if not turn else turn.start() + 1 if is_printed else turn.end()
-                if end > start:
-                    yield _Stretch(line, text[start:end], is_printed)
-                line += text.count(b"\n", start, end)
-                start, is_printed = end, is_printed != bool(turn)
-        held.append(rest)
-
-
-def _numbered(stretch: _Stretch) -> str:
-    """Jupyter saves a text as a list with a string on each line. Pair each with its number."""
+def _numbered(stretch: Stretch) -> str:
+    """Pair each string that has a line to itself with its number. What was printed is left out."""
     if stretch.is_printed:
         return f"[{stretch.line},null]" + "," * stretch.text.rstrip().endswith(b",")
     lines = _PICTURE.sub(b'"":0', stretch.text).decode().split("\n")
@@ -100,13 +77,16 @@ def _shown(output: dict[str, Any]) -> list[Placed]:
     return [*plain, (0, "\n")]
 
 
-def _laid_out(parts: list[Placed], stretches: Iterator[_Stretch]) -> Iterator[str]:
-    if not any(line for line, _ in parts):
-        yield from (text for _, text in parts)
+def _laid_out(parts: list[Placed], again: Iterator[Stretch], is_folded: bool) -> Iterator[str]:
+    def strings(line: int, text: str | None) -> list[str]:
+        return [text] if text is not None else next(s for s in again if s.line == line).printed()
+
+    if is_folded or not any(line for line, _ in parts):
+        yield from ("".join(strings(*part)) for part in parts)
         return
     current = 1
     for line, text in parts:
-        texts = [text] if text is not None else _printed(stretches, line)
+        texts = strings(line, text)
         if line > current:
             yield "\n" * (line - current)
             current = line
@@ -115,12 +95,6 @@ def _laid_out(parts: list[Placed], stretches: Iterator[_Stretch]) -> Iterator[st
         yield "\n".join([text.removesuffix("\n").replace("\n", "\r") for text in texts])
         current += len(texts) - 1
     yield "\n"
-
-
-def _printed(stretches: Iterator[_Stretch], line: int) -> list[str]:
-    stretch = next(stretch for stretch in stretches if stretch.line == line)
-    texts: list[str] = json.loads(b"[%s]" % stretch.text.rstrip().removesuffix(b","))
-    return texts
 
 
 def _gathered(texts: Iterable[str]) -> Iterator[str]:
