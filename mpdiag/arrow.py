@@ -46,6 +46,11 @@ def alternate(data: bytes | NDArray[np.uint8], edges: NDArray[np.int64]) -> pa.A
     return binary(data, edges, b"\x55" * (len(edges) // 8 + 1)).view(pa.large_string())
 
 
+def picked(data: NDArray[np.uint8], edges: NDArray[np.int64]) -> pa.Array:
+    """The bytes from each even edge to the next."""
+    return alternate(data, edges).view(pa.large_binary()).drop_null()
+
+
 def numbers(spelled: pa.Array) -> NDArray[np.float64]:
     """The values of the texts that `alternate` gave, as a read-only view."""
     if not len(spelled):

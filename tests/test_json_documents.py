@@ -1,3 +1,4 @@
+import io
 import json
 import math
 
@@ -6,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from structured import STATE, names, points, read, values
 
+import mpdiag
 from mpdiag.parsing.positions import LINE_SHIFT
 from mpdiag.source.log import Log
 
@@ -93,8 +95,34 @@ def test_a_history_may_wrap_each_value_in_a_list():
     assert values(read('{"loss": [[1.5], [1.4], [1.2]]}'), "loss") == [1.5, 1.4, 1.2]
 
 
-def test_a_key_that_comes_twice_has_its_last_value():
-    assert sorted(values(read('{"loss": {"0": 3, "1": 2, "0": 1}}'), "loss")) == [1, 2]
+def test_a_number_that_comes_twice_as_a_key_keeps_both_values():
+    assert values(read('{"loss": {"0": 3, "1": 2, "0": 1}}'), "loss") == [3, 2, 1]
+
+
+@pytest.mark.parametrize("size", [3, 17, 1000])
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"note": {"0": "a,}", "1": "b"}, "loss": {"0": 3, "1": 2}, "acc": {"0": 0.25, "1": 0.5}},
+        {"0": {"loss": 3, "acc": [0.25]}, "best": 1, "1": {"loss": 2, "acc": [0.5]}},
+        {"step 1": 7, "step 2": 8, "history": {"loss": [3, 2], "acc": [0.25, 0.5]}},
+    ],
+)
+def test_numbered_keys_make_a_list(document, size, monkeypatch):
+    monkeypatch.setattr(Log.pieces, "__defaults__", (size,))
+    records = read(json.dumps(document, indent=1))
+    assert (values(records, "loss"), values(records, "acc")) == ([3, 2], [0.25, 0.5])
+
+
+def test_numbered_keys_within_a_record_or_over_lists_are_names():
+    assert names(read('[{"acc": {"0": 0.5, "1": 0.25}}]')) == {"acc/0", "acc/1"}
+    assert names(read('{"loss": {"1": [3, 2], "2": [4, 1]}}')) == {"loss/1", "loss/2"}
+
+
+def test_a_document_that_is_cut_in_its_first_record_is_never_healthy():
+    lines = ['[{"steps": [', *(f'{{"step": {n}, "loss": {1 / n}}},' for n in range(1, 30))]
+    (log,) = mpdiag.analyze(io.StringIO("\n".join(lines))).logs
+    assert (log.runs[0].verdict, "cut off" in log.left_out[0]) == ("inconclusive", True)
 
 
 def test_a_later_list_of_rows_keeps_those_before_the_cut():

@@ -41,7 +41,7 @@ class FreeText:
     def _tells(self, text: Bytes, starts: Ints, ends: Ints, kind: Kind) -> Mask:
         """Whether each stretch says something after all, or is a part of a value."""
         edges = np.column_stack((starts, ends)).ravel()
-        stretches = arrow.alternate(text, edges).view(pa.large_binary()).drop_null()
+        stretches = arrow.picked(text, edges)
         tells = _holds(stretches, kind.unless)
         tells |= (text[starts - 2] == ord("0")) & (text[starts - 1] == ord("."))  # 0.31416acc
         tells |= text[ends] == ord("(")  # tensor(0.3)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -27,15 +26,12 @@ _DEEPEST = 4
 _EXPORTED = ("Wall time", "Step", "Value")
 # With no known name, a shorter list is taken for a setting, such as Adam's betas.
 _SHORTEST_UNKNOWN = 10
-_NUMBERED = re.compile(r"(?:(?:epoch|step|iter|iteration|round)[ _-]?)?\d+", re.IGNORECASE)
 
 
 def read_json(log: Log) -> Records | None:
     if (document := load(log)) is None:
         return None
     records = Records(markers={"json": 1}, lines=document.lines)
-    if document.is_cut_off:
-        records.left_out.append("The JSON is cut off; only the part before the cut was read.")
     root = document.root
     if trainer_state.is_state(root):
         records.markers = {"huggingface": 1}
@@ -52,12 +48,12 @@ def read_json(log: Log) -> Records | None:
 
 
 def _lists(node: Any, path: Path) -> Iterator[tuple[Path, Rows]]:
-    if isinstance(node, dict) and _is_numbered(node):
-        node = Rows.of(list(node.values()))
-    if isinstance(node, dict) and len(path) < _DEEPEST:
-        for key, child in node.items():
+    node = Rows.of(node) if isinstance(node, list) else node
+    members = node.named if isinstance(node, Rows) else node
+    if isinstance(members, dict) and len(path) < _DEEPEST:
+        for key, child in members.items():
             yield from _lists(child, (*path, key))
-    elif isinstance(node, Rows) and len(node):
+    if isinstance(node, Rows) and len(node):
         if all(type(row) is list and len(row) == 3 for row in node.kinds):  # TensorBoard's export
             node = node.changed(lambda row: dict(zip(_EXPORTED, row, strict=True)))
         yield path, node.changed(_unwrapped) if type(node.kinds[0]) is list else node
@@ -65,20 +61,11 @@ def _lists(node: Any, path: Path) -> Iterator[tuple[Path, Rows]]:
 
 def _unwrapped(cell: Any) -> Any:
     """A scheduler gives its rate, and an array's `tolist` its value, as a list of one."""
-    if type(cell) is Rows and len(cell) == 1:
-        return next(iter(_numbers(cell).indices.tolist()), None)
     return cell[0] if type(cell) is list and len(cell) == 1 else cell
 
 
 def _numbers(rows: Rows) -> Cells:
     return rows.cells(lambda item: item)
-
-
-def _is_numbered(node: dict[str, Any]) -> bool:
-    """pandas writes a column as {"0": ..., "1": ...}, and people an epoch as "epoch_3": {...}."""
-    return len(node) > 1 and all(
-        _NUMBERED.fullmatch(key) and type(row) is not Rows for key, row in node.items()
-    )
 
 
 def _is_numbers(rows: Rows) -> bool:

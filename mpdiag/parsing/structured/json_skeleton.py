@@ -18,6 +18,7 @@ from mpdiag.errors import UnreadableLogError
 from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
 from mpdiag.parsing.positions import START, advance, of_pieces
 from mpdiag.parsing.structured.columns import LONGEST_NUMBER
+from mpdiag.parsing.structured.json_numbered import NumberedObjects
 
 PHASE_KEYS = ("phase", "split", "mode")  # within a list, only these keep their text
 _ESCAPE = re.compile(rb"\\.")
@@ -33,6 +34,7 @@ _MEMBERS = {
     _MARK: b"[]{},:",
 }
 _CLASSES = bytes(next((k for k, v in _MEMBERS.items() if b in v), _OTHER) for b in range(256))
+_NESTING = np.array([(b in b"[{") - (b in b"]}") for b in range(256)], np.int64)
 
 
 class Skeleton:
@@ -49,6 +51,7 @@ class Skeleton:
         self.end = START
         self.depth = 0  # of all brackets
         self._lists = self._braces = 0  # that are open; braces count only within a list
+        self._numbered = NumberedObjects()
 
     def add(self, text: bytes) -> None:
         """Take a text that begins outside a string. Raises `ValueError` where it is no JSON."""
@@ -57,6 +60,10 @@ class Skeleton:
         quotes = _quotes(text)
         classes *= ~within(quotes, len(data))
         marks = np.flatnonzero(classes == _MARK)
+        depth = self.depth + _NESTING.take(data[marks]).cumsum()
+        self.depth = int(depth[-1]) if len(marks) else self.depth
+        if len(keys := self._numbered.as_lists(data, marks, depth)):
+            classes[within(keys, len(data))] = _BLANK
         is_cut, in_list = self._follow(data[marks])
         if len(marks):
             _settle_strings(data, classes, quotes[: len(quotes) & ~1], marks, in_list)
@@ -94,7 +101,6 @@ class Skeleton:
         )
         lists = self._lists + np.cumsum(square)
         braces = self._braces + np.cumsum(curly * (lists > 0))
-        self.depth += int(square.sum() + curly.sum())
         if len(marks):
             self._lists, self._braces = lists[-1], braces[-1]
         in_list = lists > square
