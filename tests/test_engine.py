@@ -14,6 +14,7 @@ from reading import PARSER, run_of, values
 from mpdiag.analyzer import Analyzer
 from mpdiag.errors import UnreadableLogError
 from mpdiag.options import Options
+from mpdiag.parsing.gate import Sieve
 from mpdiag.parsing.names import TELLING_WORDS, kind_of
 from mpdiag.parsing.parser import Parser
 from mpdiag.parsing.patterns import Pattern
@@ -148,6 +149,27 @@ def test_the_gate_lets_every_known_name_through(word):
 )
 def test_a_pattern_knows_the_text_that_it_needs(source, literals):
     assert Pattern("mine", "mine.toml", source).literals == literals
+
+
+@pytest.mark.parametrize(
+    ("source", "passed"),
+    [
+        (r"found (?:a )?(?:nan|inf)", ["found a nan", "found  inf"]),
+        (r"(?<=\d: )[Kk]illed\b", ["7: killed"]),
+        (r"so+n found|x{2,}yz", ["sooon found", "xxxyz"]),
+        (r"ab(?=cd)c?|top [-=]?{}", ["abcd", "top =3"]),
+    ],
+)
+def test_a_sieve_passes_what_a_pattern_matches_and_not_its_mere_words(source, passed):
+    texts = [*passed, "we found it", "skilled", "ab", "topic"]
+    sieve = Sieve([(Pattern("mine", "mine.toml", source).needs, False)])
+    assert [texts[index] for index in sieve([text.encode() for text in texts])] == passed
+
+
+def test_the_gate_passes_the_sample_of_every_pattern():
+    for pattern in (pattern for format in PARSER.formats for pattern in format.patterns):
+        shapes = Shapes(f"{pattern.sample}\n".encode()).distinct.to_pylist()
+        assert list(Sieve([(pattern.needs, pattern.any_case)])(shapes)), pattern.where
 
 
 WORDS = """loss val_loss acc lr step Epoch iter Test: train rank [ ] ( ) / : = , % | - . e it/s ━━━━

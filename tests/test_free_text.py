@@ -144,13 +144,32 @@ def test_a_split_is_no_free_text(form):
     assert (values(run, "train/loss"), values(run, "eval/loss")) == ([5, 5], [10, 10])
 
 
-def test_a_parser_file_may_read_within_free_text(tmp_path):
-    (tmp_path / "mine.toml").write_text("""
-        version = 1
-        [[line]]
-        pattern = 'job_id=\\w+ objective {loss} acc {accuracy}'
-        sample = "job_id=17 objective 0.5 acc 0.1"
-        expect = { loss = 0.5 }
-    """)
-    parser = Parser(Options((str(tmp_path / "mine.toml"),)))
-    assert values(run_of(["job_id=abx objective 0.25 acc 0.1"], parser), "train/loss") == [0.25]
+def parser_with(folder, pattern, sample):
+    text = f"version = 1\n[[line]]\npattern = '{pattern}'\nsample = '{sample}'"
+    (folder / "mine.toml").write_text(text)
+    return Parser(Options((str(folder / "mine.toml"),)))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line"),
+    [
+        (r"job_id=\w+ objective {loss} acc {accuracy}", "job_id=abx objective 0.25 acc 0.1"),
+        (r"\w+ objective {loss} acc {accuracy}", "5f3a9c0d1e objective 0.25 acc 0.1"),
+        ("gave {loss}", 'acc 0.1 output="it gave 0.25"'),
+        ("acc {accuracy}.* {loss}$", "step 1 acc 0.1 and that is all we have to say 0.25"),
+    ],
+)
+def test_a_parser_file_may_read_within_free_text(tmp_path, pattern, line):
+    assert values(run_of([line], parser_with(tmp_path, pattern, line)), "train/loss") == [0.25]
+
+
+@pytest.mark.parametrize("kind", ["hash", "uuid", "id", "quoted", "json"])
+def test_ids_and_samples_make_no_series_beside_a_parser_file(tmp_path, kind):
+    rng, parser = random.Random(0), parser_with(tmp_path, "held out: {loss}", "held out: 2")
+    (loss,) = run_of([LINES[kind](rng, n) for n in range(100, 300)], parser).series
+    assert len(loss) == 200
+
+
+def test_a_hash_is_no_value_on_a_line_without_a_loss():
+    run = run_of(f"step {n} psnr 3{n}.5 key 4ce5e99{n}" for n in range(1, 9))
+    assert [series.name for series in run.series] == ["psnr"]

@@ -16,36 +16,49 @@ import pyarrow.compute as pc
 from mpdiag import arrow
 from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
 from mpdiag.parsing.automaton import automaton
-from mpdiag.parsing.free_text_kinds import OF_A_STEP, Kind
+from mpdiag.parsing.free_text_kinds import EVERYTHING, MEDIA_FILES, OF_A_STEP, Kind
+from mpdiag.parsing.patterns import Pattern
 
 # No UTF-8 text holds these bytes.
 HIDDEN, _MARK = 0xFF, 0xFE
 # What a shape has in its place: nothing to the general reader, and a path to a pattern.
 _STAND_IN = b"./x.pt"
 _RESULTS = (b"oss", b"acc", b"rew", b"ppl")  # three letters of each that a line may name
+_IN_WORD = np.array([bytes([code]).replace(b"_", b"0").isalnum() for code in range(256)])
 
 
 class FreeText:
-    def __init__(self, kinds: Sequence[Kind], has_event: Callable[[pa.Array], Mask]) -> None:
-        self._kinds, self._has_event = kinds, has_event
+    def __init__(self, has_event: Callable[[pa.Array], Mask], own: Sequence[Pattern]) -> None:
+        """What the user's `own` patterns may reach into stays."""
+        self._has_event = has_event
+        words = sorted({word for pattern in own for word in pattern.words})
+        self._own_words = f"(?:^|[^a-z])(?:{'|'.join(words)})(?:$|[^a-z])" if words else None
+        self._is_plain = all(pattern.is_plain for pattern in own)
+        kinds = EVERYTHING if self._is_plain else MEDIA_FILES
+        self._kinds = [kind for kind in kinds if kind.is_sure or not own]
 
     def hide(self, text: Bytes, bounds: Ints) -> None:
-        """Overwrite each stretch, in the layouts that name a result outside them all."""
+        """Overwrite each hash, and each stretch in the layouts that name a result outside them."""
         results = _places(text | np.uint8(32), _RESULTS)
         for kind in self._kinds if len(results) else ():
-            starts, ends = _stretches(text, bounds, results[text[results] != HIDDEN], kind)
-            if len(starts):
-                free = ~self._tells(text, starts, ends, kind)
-                _overwrite(text, starts[free], ends[free])
+            self._hide(
+                text, *_stretches(text, bounds, results[text[results] != HIDDEN], kind), kind
+            )
+        if self._is_plain:
+            self._hide(text, *_hashes(text))
 
-    def _tells(self, text: Bytes, starts: Ints, ends: Ints, kind: Kind) -> Mask:
-        """Whether each stretch says something after all, or is a part of a value."""
-        edges = np.column_stack((starts, ends)).ravel()
-        stretches = arrow.picked(text, edges)
-        tells = _holds(stretches, kind.unless)
-        tells |= (text[starts - 2] == ord("0")) & (text[starts - 1] == ord("."))  # 0.31416acc
-        tells |= text[ends] == ord("(")  # tensor(0.3)
-        return tells if kind.is_sure else tells | self._has_event(stretches)
+    def _hide(self, text: Bytes, starts: Ints, ends: Ints, kind: Kind | None = None) -> None:
+        """All but the stretches that say something after all, or are a part of a value."""
+        if not len(starts):
+            return
+        stretches = arrow.picked(text, np.column_stack((starts, ends)).ravel())
+        stays = (text[starts - 2] == ord("0")) & (text[starts - 1] == ord("."))  # 0.31416acc
+        stays |= text[ends] == ord("(")  # tensor(0.3)
+        for unless in filter(None, (kind and kind.unless, self._own_words)):
+            stays |= _holds(stretches, unless)
+        if kind and not kind.is_sure:
+            stays |= self._has_event(stretches)
+        _overwrite(text, starts[~stays], ends[~stays])
 
 
 def _stretches(text: Bytes, bounds: Ints, results: Ints, kind: Kind) -> tuple[Ints, Ints]:
@@ -66,6 +79,22 @@ def _stretches(text: Bytes, bounds: Ints, results: Ints, kind: Kind) -> tuple[In
     kept[is_bare] &= _holds(layouts.take(arrow.from_numpy(row[is_bare])), OF_A_STEP)
     kept &= ends - starts >= len(_STAND_IN)
     return starts[kept], ends[kept]
+
+
+def _hashes(text: Bytes) -> tuple[Ints, Ints]:
+    """Words of eight hexadecimal digits or more, with a letter that is no exponent's."""
+    letter = (text | np.uint8(32)) - np.uint8(ord("a"))
+    is_letter = letter < 6
+    begins = is_letter | (text == ord("0"))
+    for reach in (1, 2, 4):
+        begins = begins[:-reach] & begins[reach:]
+    edges = np.flatnonzero(np.diff(begins, prepend=False, append=False))
+    edges[1::2] += 7
+    if len(edges):
+        is_hash = np.logical_or.reduceat(is_letter & (letter != ord("e") - ord("a")), edges)[::2]
+        is_hash &= ~(_IN_WORD[text[edges[::2] - 1]] | _IN_WORD[text[edges[1::2]]])
+        edges = edges[is_hash.repeat(2)]
+    return edges[::2], edges[1::2]
 
 
 def _places(text: Bytes, words: tuple[bytes, ...]) -> Ints:

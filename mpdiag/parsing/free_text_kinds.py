@@ -44,8 +44,6 @@ def _sentence(words: int, quote: str = "") -> str:
 
 _HEX = "[0a-f]"
 _UUID = f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
-# Eight digits or more, with a letter that is no exponent's.
-_HASHES = [f"[0e]{{{n}}}[a-df]{_HEX}{{{7 - n},}}" for n in range(7)] + [f"[0e]{{7,}}[a-df]{_HEX}*"]
 _MEDIA = "jpe?g|png|wav|flac|np[yz]|mp0|nii"
 _DATA = "tiff?|webp|dcm|avi|h0|tar|parquet|arrow|tfrecords?|jsonl|txt"
 _ITEM = r"u{0,2}id|file(?:name)?|path|ur[il]|shard|utt"
@@ -83,7 +81,7 @@ MEDIA_FILES = (Kind(_file(_MEDIA), _TELLS),)
 EVERYTHING = (
     Kind(
         _any(
-            rf"\b{_any(_UUID, *_HASHES)}\b",
+            rf"\b{_UUID}\b",
             _file(f"{_MEDIA}|{_DATA}"),
             rf"""{_named(_ITEM)}["']?(?:\.*/|[a-z])(?:[\w./-]|://)*["']?""",
             _named(_TEXT) + _quoted(),

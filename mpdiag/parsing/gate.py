@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from mpdiag.parsing.automaton import automaton
-from mpdiag.parsing.names import HEADING_WORDS, SPLIT_WORDS, TELLING_WORDS
+from mpdiag.parsing.names import HEADING_WORDS, INDEX_WORDS, SPLIT_WORDS, TELLING_WORDS
+from mpdiag.parsing.needs import UNKNOWN, Needs
+
+Needed = tuple[str | Needs, bool]  # and whether any case will do
 
 _MANY = 500  # shapes
 # These run on the bytes of a shape, in RE2. Bytes past ASCII are words of
 # other scripts, the strokes of a bar, or (0xff) a number.
-_NUMBER = r"(?:[\xff0-9]|nan|inf)"
+_NOT_FINITE = r"(?:nan|inf(?:inity)?)(?:xxx)?(?:[^a-z_]|$)"
+_COMMON = ("it", "e", "pass", "round")  # in any sentence; they count only right before a number
 _FOREIGN = r"[\xe4-\xe9]"
 # Short words need both edges, or every hash would hold one.
 _GAP = r"(?:^|[^a-z0-9\xff])"
+_LINK = r"[^a-z0-9\xff]*[^a-z0-9_\xff]"
 _WORD_END = r"(?:[^a-z0-9\xff]|[0-9]+[^a-z0-9\xff]|(?-i:[A-Z]))"
 
 
@@ -26,27 +32,60 @@ def _escaped(text: str) -> str:
     return "".join(map(byte, text.encode()))
 
 
-def _literal(text: str, any_case: bool) -> str:
-    """A marker or a pattern's literal, in which a space is any gap and a 0 any number."""
+class _Phrase(NamedTuple):
+    pattern: str
+    length: int  # of the shortest text that it matches
+
+
+def _phrase(text: str) -> _Phrase:
+    """A space is any gap, and a 0 any number."""
     pieces = (r"\s+" if c == " " else r"[0\xff]" if c == "0" else _escaped(c) for c in text)
-    return f"(?{'i' if any_case else '-i'}:{''.join(pieces)})"
+    return _Phrase("".join(pieces), len(text))
+
+
+def _either(phrases: list[_Phrase]) -> _Phrase:
+    patterns, lengths = zip(*phrases, strict=True)
+    return _Phrase(f"(?:{'|'.join(dict.fromkeys(patterns))})", min(lengths))
+
+
+def _longest(phrases: list[_Phrase]) -> _Phrase:
+    return max(phrases, key=lambda phrase: phrase.length)
+
+
+def _phrases(needs: str | Needs) -> list[_Phrase]:
+    """Stretches that every match holds. It begins with the first, and ends with the last."""
+    if isinstance(needs, str):
+        return [_phrase(needs)] * (2 if needs == UNKNOWN else 1)
+    branches = []
+    for parts in needs:
+        branches.append(found := [_phrase("")])
+        for first, *rest in map(_phrases, parts):
+            last = found.pop()
+            found += _Phrase(last.pattern + first.pattern, last.length + first.length), *rest
+    picks = (itemgetter(0), _longest, itemgetter(-1))
+    is_one = all(len(found) == 1 for found in branches)
+    return [_either(list(map(pick, branches))) for pick in picks[: 1 if is_one else 3]]
 
 
 def _general(names: Iterable[str]) -> str:
     """What every line that the general reader can use has in it."""
-    words = [*TELLING_WORDS, *SPLIT_WORDS]
+    words = [word for word in (*TELLING_WORDS, *SPLIT_WORDS) if word not in _COMMON]
     long = "|".join(map(_escaped, [*(w for w in words if len(w) > 3), *names, "/s", " l_"]))
     short = "|".join(_escaped(word) for word in words if len(word) <= 3)
     name = rf"(?:{long}|{_FOREIGN}|(?:{_GAP}(?:{short})|(?-i:Acc|L[Rr]|AP|Io[Uu])){_WORD_END})"
     split = "|".join(word for word in SPLIT_WORDS if len(word) > 2)
+    common, index = "|".join(_COMMON), "|".join(f"[ _-]?{word}" for word in sorted(INDEX_WORDS))
     filler = "|".join([*HEADING_WORDS, split])
     return "|".join(
         (
-            rf"{name}(?:[^\xff]*[^_\xff])?{_NUMBER}(?:[^.0-9]|\.[^a-z])",
+            rf"{name}(?:[^\xff]*[^_\xff])?[\xff0-9](?:[^.0-9]|\.[^a-z])",
+            rf"{name}(?:[^\xff]*[^a-z_\xff])?{_NOT_FINITE}",
+            rf"(?:{_GAP}(?:{common})|(?-i:{common.title()}))(?:{index})?{_LINK}[\xff0-9]",
             rf"{_GAP}(?:ep|e|it)(?:[0-9]+|\xff)[^a-z0-9\xff]",
-            r"(?:epoch|step|iter|batch)[ _#-]?[0-9\xff]+(?:[^.0-9]|\.[^a-z])",
+            r"(?:epoch|step|iter|batch|round|pass)[ _#-]?[0-9\xff]+(?:[^.0-9]|\.[^a-z])",
             rf"\xff ?(?:{long}|{_FOREIGN}|[a-z]+/s|fps|acc\b)",  # a value, then its name
-            r"loss|epoch|map[0-9@]|iter|step(?:\s\s|\t|\s*[|,])",  # a table's header
+            r"loss|epoch|map[0-9@]|(?:^|[^a-z])iter|(?-i:Iter)"  # a table's header
+            r"|step(?:\s\s|\t|\s*[|,])",
             r"(?:\xff|nan)[^a-z]*[\s|,](?:-|\xff|nan)[^a-z]*$",  # its rows
             r"\xff[|,\s]+\xff[|,\s]+\xff",
             r"\xff[a-z]* \[|\xff\s*/\s*\xff",  # a bar
@@ -57,10 +96,10 @@ def _general(names: Iterable[str]) -> str:
 
 
 class Sieve:
-    """Finds, among many texts, the few that hold a literal or match a pattern."""
+    """Finds, among many texts, the few that may meet some needs, or match a pattern."""
 
-    def __init__(self, literals: Iterable[tuple[str, bool]], *patterns: str) -> None:
-        self._literals, self._patterns = set(literals), patterns
+    def __init__(self, needs: list[Needed], *patterns: str) -> None:
+        self._needs, self._patterns = needs, patterns
 
     def __call__(self, texts: list[bytes]) -> Iterator[int]:
         text = b"\xfe".join([*texts, b""]).replace(b"\n", b"\r").replace(b"\xfe", b"\n")
@@ -72,16 +111,19 @@ class Sieve:
 
     @cached_property
     def _automaton(self) -> Any:
-        literals = (_literal(*literal) for literal in sorted(self._literals))
-        return automaton("|".join((*self._patterns, *literals)), by_line=True)
+        phrases = (
+            f"(?{'i' if any_case else '-i'}:{_longest(_phrases(needs)).pattern})"
+            for needs, any_case in self._needs
+        )
+        return automaton("|".join((*self._patterns, *phrases)), by_line=True)
 
 
 class Gate:
-    def __init__(self, literals: Iterable[tuple[str, bool]], names: Iterable[str]) -> None:
-        """`literals` are the formats', with whether any case will do; `names` are the user's."""
+    def __init__(self, needs: list[Needed], names: Iterable[str]) -> None:
+        """`needs` are those of the formats, and `names` are the user's."""
         self._wording = f"(?i){_general(names)}"
         self._general = automaton(self._wording)
-        self._anything = Sieve(literals, self._wording)
+        self._anything = Sieve(needs, self._wording)
 
     def passed(self, shapes: list[bytes]) -> Iterator[tuple[int, bool]]:
         """The index of each shape that may be of use, and whether to the general reader."""

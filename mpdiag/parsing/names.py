@@ -180,7 +180,7 @@ _EPOCH = _set("epoch episode epch ep epo e pass round")
 _BATCH = _set("batch minibatch batchid")
 _PLURALS = {"steps": "step", "iters": "step", "iterations": "step", "epochs": "epoch"}
 _PLURALS |= {"batches": "batch"}
-_INDEX_WORDS = _set("idx id index num no number nr")
+INDEX_WORDS = _set("idx id index num no number nr")
 _NOT_A_COUNT = _NOT_MEASURED | _set(
     "per skipped nan micro ppo inner accum accumulation save log ms s sec time loss acc lr"
     " accuracy resume sub local last stop n"
@@ -206,7 +206,7 @@ TELLING_WORDS = sorted(
 def counter_of(name: str) -> str | None:
     """Which of `records.COUNTERS` a name stands for."""
     words = words_of(name)
-    if len(words) > 1 and words[-1] in _INDEX_WORDS:
+    if len(words) > 1 and words[-1] in INDEX_WORDS:
         words = words[:-1]
     if not words:
         return None

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import regex
 
 from mpdiag.errors import UsageError
+from mpdiag.parsing.needs import Needs, holds, needs_of, telling
 from mpdiag.parsing.records import Fact, Split
 
 # What `{name}` stands for. Patterns of values never meet the words, which read as zeros there.
 _NUMBER = r"(?:[-+]?(?:\d+(?:,\d+)*(?:\.\d+)?(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?)\b))"
 _PLACEHOLDER = re.compile(r"(?<!\\[pPN])(?<!\\)\{([A-Za-z_]\w*)?\}")
-_TOKEN = re.compile(
-    r"\\[pPN]\{.*?\}|\\x..|\\u....|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{[\w,]*\}"
-    r"|\(\?[a-z]+\)|\((?:\?(?:P?<\w+>|<?[=!]|[a-z-]*:|>))?|[^\\\[{()|?*+.^$]+|.",
-    re.DOTALL,
+_PLAIN = re.compile(
+    r"(?:\\[^\w]|\\[bsS]|\{\w*\}|\.[*+]\??(?= ?[A-Za-z]|$)|\[[ :=,|]+\]|\(\?(?::|i\)|P<path>)"
+    r"|[^\\\[{(.])*+"
 )
-# The plain text that a match needs: any of these branches, and of a branch all the parts.
-Needs = list[list["str | Needs"]]
 PATIENCE = 1.0  # seconds for one pattern on one line
 _SLOW, _BUDGET = 0.005, 3.0  # seconds: a slow line, and all such lines of one pattern together
 
@@ -62,21 +60,30 @@ class Pattern:
         )
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether it matches a line just as well with a path in place of an id or a sample."""
+        return _PLAIN.fullmatch(self.source) is not None
+
+    @cached_property
+    def words(self) -> list[str]:
+        return re.findall("[a-z]+", re.sub(r"\\\w|\{\w*\}|\(\?[\w<]*", " ", self.source).lower())
+
+    @cached_property
     def any_case(self) -> bool:
         return bool(re.search(r"\(\?[a-z]*i[a-z]*[:)]", self.source))
 
     @cached_property
-    def _needs(self) -> Needs:
-        return _needs(iter(_TOKEN.findall(self.source)), self.any_case)
+    def needs(self) -> Needs:
+        return needs_of(self.source, self.any_case)
 
     @cached_property
     def literals(self) -> tuple[str, ...]:
         """Texts, one of which every matching line holds. With `any_case`, in lower case."""
-        return _telling(self._needs)
+        return telling(self.needs)
 
     def may_match(self, line: str) -> bool:
         """A test that needs no compiling: whether a line holds all the plain text of a branch."""
-        return _holds(self._needs, line.lower() if self.any_case else line)
+        return holds(self.needs, line.lower() if self.any_case else line)
 
     @cached_property
     def compiled(self) -> regex.Pattern[str]:
@@ -110,43 +117,3 @@ class Pattern:
             cause = "too slow; look for a repeat inside a repeat, as in (a+)+"
             raise UsageError(f"{self.where}.pattern: {cause}") from None
         return matches
-
-
-def _needs(tokens: Iterator[str], lower: bool) -> Needs:
-    """Read a group up to its closing bracket."""
-    branches: Needs = [[]]
-    joins = False  # whether the last part is plain text that the next token may lengthen
-    for token in tokens:
-        parts, is_text = branches[-1], False
-        if token == ")":
-            break
-        if token == "|":
-            branches.append([])
-        elif token[0] == "(" and token[-1] != ")":
-            inner = _needs(tokens, lower)
-            parts.append("" if token[-1] == "!" else inner)
-        elif token in "?*" or re.fullmatch(r"\{(0|0?,\d*)\}", token):
-            parts[-1:] = [parts[-1][:-1] if joins else ""]
-        elif token[0] not in "\\[{(+.^$" or (token[0] == "\\" and not token[1:2].isalnum()):
-            text, is_text = (token.lower() if lower else token).removeprefix("\\"), True
-            parts.append(f"{parts.pop()}{text}" if joins else text)
-        elif token != "+":
-            parts.append("")
-        joins = is_text
-    return branches
-
-
-def _telling(needs: Needs) -> tuple[str, ...]:
-    """For each branch, the longest text, or choice of texts, that it cannot match without."""
-    found: list[str] = []
-    for parts in needs:
-        choices = [(part,) if isinstance(part, str) else _telling(part) for part in parts]
-        found += max(choices, key=lambda texts: min(map(len, texts)), default=("",))
-    return tuple(found)
-
-
-def _holds(needs: Needs, line: str) -> bool:
-    return any(
-        all(part in line if isinstance(part, str) else _holds(part, line) for part in parts)
-        for parts in needs
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -18,8 +18,7 @@ from mpdiag.parsing.bars import undrawn
 from mpdiag.parsing.fields import Constant, Draft, Field, N, Reading, Shape
 from mpdiag.parsing.formats import Format
 from mpdiag.parsing.free_text import FreeText
-from mpdiag.parsing.free_text_kinds import EVERYTHING, MEDIA_FILES
-from mpdiag.parsing.gate import Gate, Sieve
+from mpdiag.parsing.gate import Gate, Needed, Sieve
 from mpdiag.parsing.general import read_message
 from mpdiag.parsing.layouts import SLOT
 from mpdiag.parsing.names import KINDS, meaning_of
@@ -77,16 +76,17 @@ class Planner:
         """`kinds` holds the names that the user has given a meaning, in lower case."""
         self._kinds = kinds
         self._patterns = [pattern for format in formats for pattern in format.patterns]
-        # A user's pattern may reach into what is otherwise taken for free text.
-        has_own = any(pattern.is_users for pattern in self._patterns)
-        self.free_text = FreeText(MEDIA_FILES if has_own else EVERYTHING, self._has_event)
-        self._event_words = Sieve(_literals(p for p in self._patterns if p.event))
-        self._markers = [(marker, format.name) for format in formats for marker in format.markers]
-        self._owners = [pattern for pattern in self._patterns for _ in pattern.literals]
-        self._find = finder(literal.lower() for literal, _ in _literals(self._patterns))
+        self.free_text = FreeText(self._has_event, [p for p in self._patterns if p.is_users])
+        self._event_words = Sieve([(p.needs, p.any_case) for p in self._patterns if p.event])
+        markers = [(marker, format.name) for format in formats for marker in format.markers]
+        self._hints: list[tuple[str, Pattern | str]] = [
+            *((text, pattern) for pattern in self._patterns for text in pattern.literals),
+            *markers,
+        ]
+        self._find = finder(text.lower() for text, _ in self._hints)
         self._plans: dict[bytes | tuple[str, bool] | Plan, Plan] = {}
-        markers = [(marker, False) for marker, _ in self._markers]
-        self._gate = Gate(_literals(self._patterns) + markers, kinds)
+        needs: list[Needed] = [(pattern.needs, pattern.any_case) for pattern in self._patterns]
+        self._gate = Gate(needs + [(marker, False) for marker, _ in markers], kinds)
 
     def plans(self, shapes: pa.Array) -> tuple[list[Plan], Ints]:
         """The different plans that these shapes have, and which of them each has."""
@@ -123,21 +123,22 @@ class Planner:
     def _has_event(self, stretches: pa.Array) -> Mask:
         texts, found = stretches.to_pylist(), np.zeros(len(stretches), bool)
         for index in self._event_words(texts):
-            text = texts[index].decode(errors="ignore")
-            found[index] = any(p.event and p.may_match(text) for p in self._hinted(text))
+            patterns, _ = self._hinted(texts[index].decode(errors="ignore"))
+            found[index] = any(pattern.event for pattern in patterns)
         return found
 
-    def _hinted(self, plain: str) -> Iterable[Pattern]:
-        """The patterns of which a text holds a literal."""
-        found = sorted(self._find(plain.lower().encode()) or ())
-        return dict.fromkeys(map(self._owners.__getitem__, found))
+    def _hinted(self, plain: str) -> tuple[list[Pattern], tuple[str, ...]]:
+        """The patterns that may match a text, and the formats whose markers it holds."""
+        hints = [self._hints[index] for index in sorted(self._find(plain.lower().encode()) or ())]
+        patterns = dict.fromkeys(owner for _, owner in hints if isinstance(owner, Pattern))
+        names = {owner for text, owner in hints if isinstance(owner, str) and text in plain}
+        return [pattern for pattern in patterns if pattern.may_match(plain)], tuple(names)
 
     def _understand(self, shape: Shape, is_general: bool) -> Plan:
         plain = shape.plain
         if _OWN_JSON.search(plain):
             return NOTHING
-        markers = tuple({name for marker, name in self._markers if marker in plain})
-        patterns = [pattern for pattern in self._hinted(plain) if pattern.may_match(plain)]
+        patterns, markers = self._hinted(plain)
         if not (patterns or is_general):
             return Plan(markers=markers)
         prefix = read_prefix(shape)
@@ -164,10 +165,6 @@ class Planner:
             tuple(headers),
             markers,
         )
-
-
-def _literals(patterns: Iterable[Pattern]) -> list[tuple[str, bool]]:
-    return [(text, pattern.any_case) for pattern in patterns for text in pattern.literals]
 
 
 def _notes(shape: Shape, patterns: list[Pattern], start: int) -> Iterator[Noted]:

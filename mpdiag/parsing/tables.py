@@ -20,6 +20,7 @@ _WIDEST = 200
 _NUMERIC = re.compile(rf"{NUMBER}(?:/\x01)?(?:%|[KMG]i?B?|m?s)?[*:]?")
 _BLANK = re.compile(r"(?i)-+|n/?a|none|null|no_log|\*|all|\(?\x01(?::\x01)+\)?")
 _NO_HEADER = re.compile(rf"(?<![@_:.-])\x01|=|: |[^\W\d]:\x01|{NON_FINITE}")
+_SENTENCE = re.compile(r" (?:the|is|was|are|that|you|have) ")
 _HEADER_CELL = re.compile(r"[^\W\d][\w@./%()\[\]#\x01 :-]*|#|%")
 
 
@@ -49,16 +50,18 @@ def read_header(shape: Shape, start: int, kinds: Mapping[str, str]) -> list[str]
     """The ways in which a line reads as a header, each as its names joined by tabs."""
     bar = find_bar(shape, start)
     text = shape.text[start : bar and bar.start].strip(" \t:|│#")
-    if _NO_HEADER.search(text) or len(text) > 20 * _WIDEST:
+    if _NO_HEADER.search(text) or len(text) > 20 * _WIDEST or _SENTENCE.search(text):
         return []
     ways = []
     for separator in (r" ?[\t|│,]+[ \t]?", r"[ \t|│,]+"):
         cells = [cell.strip() for cell in re.split(separator, text) if cell.strip()]
+        if len(cells) < 2 or not all(map(_HEADER_CELL.fullmatch, cells)):
+            continue
         found = {kinds.get(cell.lower()) or kind_of(cell) for cell in cells}
-        counted = len(cells) > 1 and counter_of(cells[0]) in ("epoch", "step", "batch")
+        counted = counter_of(cells[0]) in ("epoch", "step", "batch")
         telling = "loss" in found or any(cell.startswith("mAP") for cell in cells)
         telling |= counted and bool(found & RESULTS or len(cells) > 3)
-        if telling and len(cells) > 1 and all(map(_HEADER_CELL.fullmatch, cells)):
+        if telling:
             ways.append("\t".join(cells).replace(N, "#"))
     return list(dict.fromkeys(ways))
 
