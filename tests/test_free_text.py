@@ -107,6 +107,18 @@ def test_a_sentence_that_tells_of_an_event_is_read():
     assert [event.details["path"] for event in run.events] == ["out/best"]
 
 
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "sample: I gave it 3 stars and my sister put it in her top 10 of the year",
+        "We have apples 3 and a pear.",
+        "Room 101 is the one!",
+    ],
+)
+def test_a_number_in_a_sentence_is_no_value(rest):
+    assert [series.name for series in run_of([f"step 1 loss 0.5 {rest}"]).series] == ["loss"]
+
+
 def test_a_remark_on_a_loss_gives_no_value():
     remark = "Then loss 87.3 comes and I do not know why it is so"
     assert values(run_of(["step 1 loss 0.5", remark]), "train/loss") == [0.5]

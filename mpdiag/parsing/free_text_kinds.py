@@ -68,11 +68,17 @@ _LONG_NAME, _SHORT_NAME = (
     _any(*(word for word in (*TELLING_WORDS, "rank", "time") if (len(word) > 3) is is_long))
     for is_long in (True, False)
 )
+_NAME = rf"(?:{_LONG_NAME}\w*|(?:^|[^a-z]){_SHORT_NAME})"
+# After any other name, a bare whole number is a part of the sentence: "it 3", "the top 10".
+_TAKES_WHOLE = (
+    r"(?:^|[^a-z])(?:step|epoch|iter|iteration|batch|rank|loss|scale|norm|acc(?:uracy)?|lr)"
+)
 _SPEAKS_OF_THE_TRAINING = _any(
     _TELLS,
     r"^\W*(?:msg|message|event|log|desc|description|phase|stage|status|mode)\b",
     rf"^\W*(?:[a-z]+[^a-z]+){{0,3}}{_SPLIT}\b",
-    rf"(?:{_LONG_NAME}\w*|(?:^|[^a-z]){_SHORT_NAME})[^\w.,]{{1,3}}0",
+    rf"{_TAKES_WHOLE}[^\w.,]{{1,3}}0",
+    rf"{_NAME}(?:[^\w.,]{{1,3}}0+(?:\.0|[e/%])|[^\w.,]?[:=][^\w.,]{{0,2}}0)",
     # A value of no known kind, after a text that no quotes close.
     r"""[a-z]["']?(?:[=:] ?-?0+\W*$|[=:\s]+-?0+\.0(?:.*[^"'\]])?$)""",
 )
@@ -98,6 +104,7 @@ EVERYTHING = (
             rf"{_ANY_NAME}{_OPENING}{_sentence(4)}[^|\r\n]*[|\r\n]",
             rf"\| {_OPENING}{_sentence(4)}[^|\r\n]*[\r\n]",
             rf" [^ 0|-]{_NO_FRACTION}{_sentence(6)}[^|\r\n]*[\r\n]",
+            rf" (?-i:[A-Z][a-z']*),? {_NO_FRACTION}{_sentence(3)}{_NO_FRACTION}[a-z][.!?][\r\n]",
             rf"""{_ANY_NAME}["']?\.*/[\w.-]+/[\w./-]+["']?""",
         ),
         _SPEAKS_OF_THE_TRAINING,
