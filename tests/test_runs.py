@@ -9,6 +9,7 @@ from reading import PARSER, run_of, runs_of, steps, values
 
 import mpdiag
 from mpdiag.reading import read_job
+from mpdiag.runs import resumes
 
 
 def training(numbers, offset=0.0, prefix=""):
@@ -51,6 +52,13 @@ def test_a_nan_before_a_resume_is_not_erased(tmp_path):
     (log := tmp_path / "train.log").write_text("\n".join(lines))
     table = mpdiag.read(log)
     assert table[table.value.isna()].line.tolist() == [5]
+
+
+def test_an_attempt_of_a_long_run_holds_what_it_lost_and_a_lead_in(monkeypatch):
+    monkeypatch.setattr(resumes, "_LEAD_IN", 3)
+    run = run_of([*training(range(1, 30)), "step 30 loss nan", *training(range(28, 40), 1.0)])
+    assert steps(run) == list(range(1, 40))
+    assert [steps(attempt) for attempt in run.abandoned] == [list(range(25, 31))]
 
 
 def test_ranks_that_print_out_of_turn_are_merged_by_step_and_share_their_records():

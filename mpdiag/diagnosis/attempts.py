@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 
 from mpdiag.rules.finding import Finding
+from mpdiag.rules.shared.stats import first
 from mpdiag.runs.model import Run
 
 
@@ -16,8 +17,8 @@ def left_behind(
     series, lost = run.spine, attempt.spine
     if not series or not lost:
         return
-    again = series.step[series.line > lost.line.max()]
-    resumed_at = float(again[0]) if len(again) else math.inf
+    again = first(series.line > lost.line.max())
+    resumed_at = math.inf if again is None else float(series.step[again])
     seen = {(finding.rule, finding.line) for finding in known}
     for finding in found:
         step = finding.step

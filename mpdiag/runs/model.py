@@ -91,6 +91,7 @@ class Run:
     facts: dict[str, Fact] = field(default_factory=dict)
     fact_lines: dict[str, int] = field(default_factory=dict)
     # The run as it stood just before each resume that went back and replaced some of its values.
+    # Of a very long run, each holds only the replaced values and what led up to them.
     abandoned: list[Run] = field(default_factory=list)
     # Merged files are numbered as if joined end to end: each path, with the lines before it.
     parts: tuple[tuple[str, int], ...] = (("-", 0),)

@@ -5,17 +5,19 @@ The streams here have their step among their counters.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Floats, Ints, Mask
+from mpdiag.parsing.arrays import Floats, Ints, Mask, as_slice, within
 from mpdiag.runs.cutting import END, falls, one_rank
 from mpdiag.runs.stream import Stream, between, selection
 from mpdiag.runs.tidy import copies
 
 _MOST_ATTEMPTS = 10  # each is judged as a run of its own
+_LEAD_IN = (
+    20_000  # values before those that an attempt lost; the run itself has all the earlier ones
+)
 
 
 class Setbacks(NamedTuple):
@@ -39,42 +41,47 @@ def setbacks(spine: Stream, launches: Ints) -> Setbacks:
     return Setbacks(np.minimum(launch, spine.position[rows])[kept], step[rows][kept])
 
 
-def without_replays(streams: list[Stream], spine: Stream) -> list[Stream]:
-    """Steps done again with the very same result are printed twice, and count once."""
-    spine = one_rank(spine)
-    again = copies(spine.counters["step"], spine.value)
-    again = np.concatenate(([False], again, again[-1:]))
+class Resumes:
+    """Of a run that went back. A long run's values are copied once, and its attempts' not whole."""
 
-    def first_time(stream: Stream) -> Mask:
-        sides = (spine.position.searchsorted(stream.position, side) for side in ("left", "right"))
-        following, preceding = sides
-        rows: Mask = ~(again[following + 1] & again[preceding])
-        return rows
+    def __init__(self, spine: Stream, launches: Ints) -> None:
+        own = one_rank(spine)
+        # Steps done again with the very same result are printed twice, and count once.
+        again = copies(own.counters["step"], own.value)
+        edges = np.flatnonzero(np.diff(again, prepend=False, append=False))
+        is_end = np.arange(len(edges)) % 2
+        self._replays = np.where(edges < len(again), own.position[edges - is_end] + is_end, END)
+        spine = spine.counted_by({k: v for k, v in spine.counters.items() if k in ("step", "rank")})
+        spine = spine.take(as_slice(self._is_first_time(spine)))
+        self._later = setbacks(spine, launches)
+        self.attempts = [(self._lead_in(spine, end), end) for end in self._worth_judging(spine)]
 
-    return _each(streams, first_time)
+    def standing(self, streams: list[Stream], start: int = 0, end: int = END) -> list[Stream]:
+        """The values from `start` to `end` that no setback before `end` has replaced."""
+        count = int(self._later.position.searchsorted(end))
+        lowest = np.append(np.minimum.accumulate(self._later.step[:count][::-1])[::-1], np.inf)
 
+        def kept(stream: Stream) -> Mask:
+            ends = stream.position.searchsorted(self._later.position[:count])
+            limit = lowest.repeat(np.diff(ends, prepend=0, append=len(stream)))
+            return (stream.counters["step"] < limit) & self._is_first_time(stream)
 
-def standing(streams: list[Stream], later: Setbacks, end: int) -> list[Stream]:
-    """The values before `end` that no setback before `end` has replaced."""
-    count = int(later.position.searchsorted(end))
-    lowest = np.append(np.minimum.accumulate(later.step[:count][::-1])[::-1], np.inf)
+        take = selection(kept)
+        parts = (s if s.kind == "overflow" else take(s) for s in between(streams, start, end))
+        return [stream for stream in parts if len(stream)]
 
-    def kept(stream: Stream) -> Mask:
-        ahead = later.position[:count].searchsorted(stream.position, side="right")
-        return stream.counters["step"] < lowest[ahead]
+    def _is_first_time(self, stream: Stream) -> Mask:
+        return ~within(stream.position.searchsorted(self._replays), len(stream))
 
-    return _each(between(streams, 0, end), kept)
+    def _worth_judging(self, spine: Stream) -> list[int]:
+        """The ends of the attempts to judge by themselves: those with a NaN, then the longest."""
+        ends = np.append(0, spine.position.searchsorted(self._later.position))
+        broken = np.diff(np.flatnonzero(~np.isfinite(spine.value)).searchsorted(ends)) > 0
+        chosen = np.lexsort((-np.diff(ends), ~broken))[:_MOST_ATTEMPTS]
+        return sorted(self._later.position[chosen].tolist())
 
-
-def worth_judging(spine: Stream, found: Setbacks) -> list[int]:
-    """The ends of the attempts to judge by themselves: those with a NaN, and then the longest."""
-    ends = np.append(0, spine.position.searchsorted(found.position))
-    broken = np.diff(np.flatnonzero(~np.isfinite(spine.value)).searchsorted(ends)) > 0
-    chosen = np.lexsort((-np.diff(ends), ~broken))[:_MOST_ATTEMPTS]
-    return sorted(found.position[chosen].tolist())
-
-
-def _each(streams: list[Stream], rows_of: Callable[[Stream], Mask]) -> list[Stream]:
-    take = selection(rows_of)
-    changed = (stream if stream.kind == "overflow" else take(stream) for stream in streams)
-    return [stream for stream in changed if len(stream)]
+    def _lead_in(self, spine: Stream, end: int) -> int:
+        """A position well before the first value up to `end` that was later replaced."""
+        lowest = self._later.step[self._later.position.searchsorted(end) :].min()
+        row = int((spine.counters["step"] >= lowest).argmax()) - _LEAD_IN
+        return int(spine.position[row]) if row > 0 else 0

@@ -12,12 +12,12 @@ from mpdiag.parsing.arrays import Floats, latest, nans
 from mpdiag.parsing.names import ROLES
 from mpdiag.parsing.positions import LINE_SHIFT, lines_at
 from mpdiag.parsing.records import Fact, Note
-from mpdiag.runs import resumes
 from mpdiag.runs.clock import Clock, clock_of
 from mpdiag.runs.context import Context
 from mpdiag.runs.cutting import END
 from mpdiag.runs.forms import spread
 from mpdiag.runs.model import Event, Run, Series
+from mpdiag.runs.resumes import Resumes, Setbacks, setbacks
 from mpdiag.runs.roles import cast_roles, repeats_another, spine_of
 from mpdiag.runs.steps import by_step
 from mpdiag.runs.stream import Stream, per_records
@@ -46,14 +46,12 @@ class Stretch:
 
     def run(self) -> Run:
         streams, spine, launches = self._streams, self._spine, self._launches
-        if not spine or not len((seen := resumes.setbacks(spine, launches)).position):
+        if not spine or not len((seen := setbacks(spine, launches)).position):
             return self._run(streams, END)
-        streams = resumes.without_replays(streams, spine)
-        spine = spine_of(streams) or spine
-        setbacks = resumes.setbacks(spine, launches)
-        run = self._run(resumes.standing(streams, setbacks, END), END)
-        for end in resumes.worth_judging(spine, setbacks):
-            run.abandoned.append(self._run(resumes.standing(streams, setbacks, end), end))
+        resumes = Resumes(spine, launches)
+        run = self._run(resumes.standing(streams), END)
+        for start, end in resumes.attempts:
+            run.abandoned.append(self._run(resumes.standing(streams, start, end), end))
         run.events = _with_resumes(run, seen)
         return run
 
@@ -155,11 +153,11 @@ def _time(stream: Stream) -> Floats | None:
     return None if time is None else continuous(time)
 
 
-def _with_resumes(run: Run, seen: resumes.Setbacks) -> list[Event]:
+def _with_resumes(run: Run, seen: Setbacks) -> list[Event]:
     """The run's events, with a resume wherever the steps went back and no line said so."""
-    printed = run.spine.line if run.spine else np.empty(0, np.int64)
-    told = printed.searchsorted([event.line for event in run.happened("resume")])
-    lines = seen.position >> LINE_SHIFT
+    printed = run.spine.line if run.spine else np.empty(0, np.int32)
+    resumed = np.array([event.line for event in run.happened("resume")], printed.dtype)
+    told, lines = printed.searchsorted(resumed), lines_at(seen.position)
     silent = ~np.isin(printed.searchsorted(lines), told)
     pairs = zip(lines[silent].tolist(), seen.step[silent].tolist(), strict=True)
     events = run.events + [Event("resume", line, step=step) for line, step in pairs]

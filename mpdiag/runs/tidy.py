@@ -18,7 +18,10 @@ def _firsts(values: Floats) -> Mask:
 
 def copies(step: Floats, value: Floats) -> Mask:
     """Whether each row has the step and the value of an earlier one."""
-    order = np.lexsort((value, step))
+    # Only the steps that come again need sorting, and in a long run they are few.
+    is_back = step[1:] <= np.fmax.accumulate(step)[:-1]
+    rows = np.flatnonzero(~(step > step[1:][is_back].max(initial=-np.inf)))
+    order = rows[np.lexsort((value[rows], step[rows]))]
     found = np.zeros(len(step), bool)
     found[order[1:]] = as_before(step[order]) & as_before(value[order])
     return found

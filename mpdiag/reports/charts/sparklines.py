@@ -25,6 +25,7 @@ LEVELS = "▁▂▃▄▅▆▇█"
 NOT_FINITE = "×"
 _MOST_ROWS = 7
 _LEAST_SPAN = 0.25  # eight levels would blow the noise of a flat curve up into mountains
+_SUMMABLE = 1e290
 
 
 class Sparkline(NamedTuple):
@@ -98,9 +99,9 @@ def _reduced(
     if peaks:
         values = np.fmax.reduceat(values, starts)
     else:
-        summable = values.clip(-1e290, 1e290)
-        summable[~finite] = 0
-        values = np.add.reduceat(summable, starts) / np.maximum(good, 1)
+        if not -_SUMMABLE <= values.min() <= values.max() <= _SUMMABLE:
+            values = np.where(finite, values.clip(-_SUMMABLE, _SUMMABLE), 0)
+        values = np.add.reduceat(values, starts) / np.maximum(good, 1)
     # A scaler's occasional infinite gradient norm is normal, and would cross out every cell.
     crossed = good < (sizes if every_nan else sizes / 2)
     # The cell in which a lasting NaN begins shows what led up to it; the next shows the NaN.
