@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 
 
 def number(value: float, digits: int = 4, *, written_out: float = 1e7) -> str:
@@ -17,7 +16,8 @@ def number(value: float, digits: int = 4, *, written_out: float = 1e7) -> str:
     plain = f"{value + 0.0:.{digits}g}"
     if "e" in plain and digits == 4:  # the exponent is the news
         plain = f"{value:.3g}"
-    return re.sub(r"e\+?(-?)0*", r"e\1", plain)
+    digits_shown, _, exponent = plain.partition("e")
+    return f"{digits_shown}e{int(exponent)}" if exponent else plain
 
 
 def percent(share: float) -> str:

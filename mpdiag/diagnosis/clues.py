@@ -11,12 +11,11 @@ from collections.abc import Callable
 import numpy as np
 
 from mpdiag.diagnosis.precision import scaler_works
-from mpdiag.diagnosis.scene import Scene
+from mpdiag.diagnosis.scene import Scene, Seen
 from mpdiag.rules.shared.chance import uniform_loss
 from mpdiag.rules.shared.stats import first, median, noise
 from mpdiag.wording import number
 
-Seen = str | bool | None
 CLUES: dict[str, Callable[[Scene], Seen]] = {}
 
 _SOON = 3  # values; what happens within so few of an event is taken to come with it
@@ -28,9 +27,14 @@ _HUGE_LOSS = 300  # no cross-entropy starts near this
 
 def holds(scene: Scene, condition: str) -> Seen:
     """Whether a condition of causes.toml holds."""
+    if condition not in scene.seen:
+        scene.seen[condition] = _test(scene, condition)
+    return scene.seen[condition]
+
+
+def _test(scene: Scene, condition: str) -> Seen:
     if condition in CLUES:
-        with np.errstate(all="ignore"):
-            return CLUES[condition](scene)
+        return CLUES[condition](scene)
     source, _, wanted = condition.partition(":")
     if not wanted:
         return any(finding.rule == condition for finding in scene.chain)
@@ -91,7 +95,7 @@ def early_jump(scene: Scene) -> Seen:
     if not (scene.loss and scene.shows_start):
         return None
     head = scene.loss.value[:10]
-    peak, level = np.nanmax(head, initial=0), median(scene.loss.value[-50:])
+    peak, level = np.fmax.reduce(head, initial=0), median(scene.loss.value[-50:])
     return bool(peak > 3 * level > 0) and f"the loss was as high as {number(peak)} at the start"
 
 
@@ -176,14 +180,14 @@ def rate_unknown(scene: Scene) -> Seen:
 @clue
 def rate_high(scene: Scene) -> Seen:
     rate = scene.until_now("lr") or scene.run.get("train", "lr")
-    peak = np.nanmax(rate.value, initial=0) if rate else 0
+    peak = np.fmax.reduce(rate.value, initial=0) if rate else 0
     return bool(peak >= _HIGH_RATE) and f"the rate is {number(peak)}"
 
 
 @clue
 def rate_tiny(scene: Scene) -> Seen:
     rate = scene.run.get("train", "lr")
-    peak = np.nanmax(rate.value, initial=0) if rate else 0
+    peak = np.fmax.reduce(rate.value, initial=0) if rate else 0
     return bool(0 < peak < _TINY_RATE) and f"the rate is never above {number(peak)}"
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -59,11 +59,11 @@ def _cited(causes: list[_Ranked]) -> Iterator[str]:
 
 
 def _candidates(root: Finding) -> Iterator[Cause]:
-    rules = {root.rule}
+    rule = root.rule
     if root.rule == "crash":
         signature, _ = identify(str(root.details["error"]))
         if signature.numerical and not signature.causes:
-            rules = {"loss-scale-collapse" if "scale" in signature.title else "nan-onset"}
+            rule = "loss-scale-collapse" if "scale" in signature.title else "nan-onset"
         advice = signature.advice
         if not (signature.title or advice) and "frame" in root.details:
             advice = [
@@ -71,12 +71,12 @@ def _candidates(root: Finding) -> Iterator[Cause]:
             ]
         for index, text in enumerate(signature.causes or [""] * bool(advice)):
             yield Cause(text.removesuffix("."), _SIGNATURE_SCORE - index, advice)
-    yield from (cause for cause in all_causes() if not rules.isdisjoint(cause.rules))
+    yield from (cause for cause in all_causes() if rule in cause.rules)
 
 
 def _weighed(scene: Scene) -> Iterator[_Ranked]:
     precision, spoken = scene.precision, dialects(scene.run)
-    test = cache(partial(holds, scene))
+    test = partial(holds, scene)
     for cause in _candidates(scene.root):
         if cause.fp16 and not _may_be_fp16(scene):
             continue

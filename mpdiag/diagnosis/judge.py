@@ -85,6 +85,8 @@ class Judge:
         else:
             self._tell_calm(diagnosis, read_whole)
         diagnosis.summary = f"{diagnosis.summary} {stop}".rstrip()
+        for version in (run, *run.abandoned):
+            version.answers.clear()
         return diagnosis
 
     def _informed(self, run: Run) -> Run:

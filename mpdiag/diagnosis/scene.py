@@ -15,6 +15,8 @@ from mpdiag.rules.finding import Finding
 from mpdiag.runs.model import Run, Series
 from mpdiag.wording import counted
 
+Seen = str | bool | None
+
 
 class Scene:
     """One chain of findings, in the run that it was found in."""
@@ -23,6 +25,7 @@ class Scene:
         self.run, self.chain, self.findings, self.root = run, chain, findings, chain[0]
         self.step = math.inf if self.root.step is None else self.root.step
         self.loss = run.get("train", "loss")
+        self.seen: dict[str, Seen] = {}  # by condition
 
     @cached_property
     def row(self) -> int:

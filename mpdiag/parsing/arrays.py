@@ -35,9 +35,25 @@ def as_before(values: Floats) -> Mask:
     return same
 
 
+def turns(mask: Mask) -> Ints:
+    """Where each run of True starts, and where it stops, in turn."""
+    padded = np.zeros(len(mask) + 2, np.bool_)
+    padded[1:-1] = mask
+    edges: Ints = (padded[1:] != padded[:-1]).nonzero()[0]
+    return edges
+
+
+def lengths(edges: Ints, length: int) -> Ints:
+    """Of the stretches into which these edges cut a column."""
+    bounds = np.concatenate(([0], edges, [length]))
+    return bounds[1:] - bounds[:-1]
+
+
 def within(edges: Ints, length: int) -> Mask:
-    """Whether each place lies from an even edge up to the next."""
-    return np.repeat(np.arange(len(edges) + 1) % 2 > 0, np.diff(edges, prepend=0, append=length))
+    """Whether each place lies from an even edge up to the next. The reverse of `turns`."""
+    is_inside = np.zeros(len(edges) + 1, np.bool_)
+    is_inside[1::2] = True
+    return is_inside.repeat(lengths(edges, length))
 
 
 def _is_constant(column: Floats) -> bool:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mpdiag import arrow
-from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
+from mpdiag.parsing.arrays import Bytes, Ints, Mask, turns, within
 from mpdiag.parsing.automaton import automaton
 from mpdiag.parsing.free_text_kinds import EVERYTHING, MEDIA_FILES, OF_A_STEP, Kind
 from mpdiag.parsing.patterns import Pattern
@@ -88,7 +88,7 @@ def _hashes(text: Bytes) -> tuple[Ints, Ints]:
     begins = is_letter | (text == ord("0"))
     for reach in (1, 2, 4):
         begins = begins[:-reach] & begins[reach:]
-    edges = np.flatnonzero(np.diff(begins, prepend=False, append=False))
+    edges = turns(begins)
     edges[1::2] += 7
     if len(edges):
         is_hash = np.logical_or.reduceat(is_letter & (letter != ord("e") - ord("a")), edges)[::2]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import repeat
@@ -27,6 +28,14 @@ class _Match(NamedTuple):
     groups: list[tuple[str, slice]]
 
 
+class _Wording(NamedTuple):
+    """What the lines of one layout share. A traceback may come at every step."""
+
+    matches: list[_Match]
+    start: int  # nothing before it is kept, so a time stamp makes no difference
+    known: dict[str, list[_Told]]  # by the rest of the line
+
+
 def as_noted(line: str) -> str:
     """A line as the patterns of notes see it: each gap one space, and none at the end."""
     return " ".join(f"x{line}".split())[1:]
@@ -37,21 +46,25 @@ def read_notes(plan: Plan, shapes: Shapes, lines: Ints, rows: Rows, at: Ints) ->
     ranks = _known(counters.get("rank", counters.get("label")), int)
     times = _known(counters.get("time"), float)
     is_each_its_own = any(noted.pattern.tells_digits_apart for noted in plan.notes)
-    layouts = (lines if is_each_its_own else shapes.layout_of_line[lines]).tolist()
-    matches: dict[int, list[_Match]] = {}
-    # By line, since a traceback may come at every step; by layout, where no text is kept.
-    known: dict[str | int, list[_Told]] = {}
-    columns = shapes.texts(lines), layouts, at.tolist(), ranks, times
-    for line, layout, position, rank, time in zip(*columns, strict=False):
-        if (told := known.get(layout) or known.get(line)) is None:
-            noted = as_noted(line)
-            if layout not in matches:
-                found = matches[layout] = list(_matches(plan, noted))
-                if not any(match.groups or noted[match.text] for match in found):
-                    known[layout] = _told(found, noted)
-            told = known[line] = _told(matches[layout], noted)
+    texts = shapes.texts(lines)
+    layouts = texts if is_each_its_own else shapes.layout_of_line[lines].tolist()
+    wordings: dict[object, _Wording] = {}
+    for line, layout, position, rank, time in zip(
+        texts, layouts, at.tolist(), ranks, times, strict=False
+    ):
+        if (wording := wordings.get(layout)) is None:
+            wording = wordings[layout] = _wording(plan, as_noted(line))
+        matches, start, known = wording
+        if (told := known.get(rest := line[start:])) is None:
+            told = known[rest] = _told(matches, as_noted(line))
         for order, event, details, text, parser in told:
             yield _note((position + order, event, details, text, rank, time, parser))
+
+
+def _wording(plan: Plan, line: str) -> _Wording:
+    matches = list(_matches(plan, line))
+    spans = [span for match in matches for span in (match.text, *(s for _, s in match.groups))]
+    return _Wording(matches, min((s.start for s in spans if line[s]), default=sys.maxsize), {})
 
 
 def _known(column: Floats | None, kind: type[Any]) -> Iterable[Any]:

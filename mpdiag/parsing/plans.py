@@ -161,7 +161,7 @@ class Planner:
         return Plan(
             tuple(draft.reading() for draft in drafts),
             notes,
-            tuple(prefix.counters.items()) if notes else (),
+            tuple(prefix.counters.items()) if any(note.pattern.event for note in notes) else (),
             tuple(headers),
             markers,
         )

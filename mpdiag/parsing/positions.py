@@ -11,11 +11,13 @@ import sys
 import numpy as np
 from numpy.typing import NDArray
 
+Lines = NDArray[np.int32]
+
 LINE_SHIFT = 32
 START = 1 << LINE_SHIFT  # the position of a log's first byte
 
 
-def lines_at(position: NDArray[np.int64]) -> NDArray[np.int32]:
+def lines_at(position: NDArray[np.int64]) -> Lines:
     """The upper half of each position, as a view that takes no memory."""
     return position[:, None].view(np.int32)[:, int(sys.byteorder == "little")]
 

@@ -74,6 +74,9 @@ def check(
     tops = np.maximum.reduceat(heights, blocks.start)
     # The level two blocks back still holds where a spike has begun in the last one.
     jumps = tops[1:] - np.minimum(blocks.level[:-1], np.append(np.inf, blocks.level[:-2]))
+    is_jump = jumps >= math.log(factor)
+    if not is_jump.any():
+        return []
     rare, usual = _ranked(jumps, 5), _ranked(jumps, max(len(jumps) // 12, 5))
     # Noise goes both ways, and a spike only up.
     around = np.minimum(blocks.level[:-2], blocks.level[2:])
@@ -81,7 +84,7 @@ def check(
     # Far above the untrained loss, a jump is a spike however often it happens.
     is_wild = tops[1:] > curve.start + math.log(10)
     spikes: list[_Spike] = []
-    for block in 1 + np.flatnonzero((jumps >= math.log(factor)) & ((jumps >= 2 * usual) | is_wild)):
+    for block in 1 + np.flatnonzero(is_jump & ((jumps >= 2 * usual) | is_wild)):
         top = int(blocks.start[block] + heights[blocks.start[block] : blocks.stop[block]].argmax())
         if spikes and top < spikes[-1].stop:
             continue

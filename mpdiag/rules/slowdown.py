@@ -130,10 +130,11 @@ def _speed(source: Series) -> Series:
         source = replace(source, value=1 / source.value)
     elif source.kind == "loss" and source.time is not None and len(source) > 1:
         # Stamps may be in whole seconds, so each interval must span several.
-        pace = np.nan_to_num((source.time[-1] - source.time[0]) / len(source))
-        stride = math.ceil(5 / pace) if pace > 0 else len(source)
+        pace = (source.time[-1] - source.time[0]) / len(source)
+        stride = max(math.ceil(5 / pace), 1) if pace > 0 else len(source)
         rate = np.diff(source.step[::stride]) / np.diff(source.time[::stride])
-        source = replace(source.take(slice(stride, None, stride)), value=rate)
+        source = source.take(slice(stride, None, stride))
+        source.value = rate
     valid = (source.value > 0) & (source.value < math.inf)
     return source if valid.all() else source.take(valid)
 

@@ -95,6 +95,8 @@ class Run:
     abandoned: list[Run] = field(default_factory=list)
     # Merged files are numbered as if joined end to end: each path, with the lines before it.
     parts: tuple[tuple[str, int], ...] = (("-", 0),)
+    # What several rules ask of it, for as long as it is judged.
+    answers: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def spine(self) -> Series | None:

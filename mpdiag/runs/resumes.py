@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Floats, Ints, Mask, as_slice, within
+from mpdiag.parsing.arrays import Floats, Ints, Mask, as_slice, lengths, turns, within
 from mpdiag.runs.cutting import END, falls, one_rank
 from mpdiag.runs.stream import Stream, between, selection
 from mpdiag.runs.tidy import copies
@@ -37,7 +37,9 @@ def setbacks(spine: Stream, launches: Ints) -> Setbacks:
     is_announced = launch < spine.position[rows]
     # One late line, as from another rank or a buffer, is followed by the steps as they were.
     stays_back = (rows + 1 < len(step)) & (step.take(rows + 1, mode="clip") <= step[rows - 1])
-    kept = (stays_back & np.isin(rows, falls(step))) | is_announced
+    if len(far := falls(step)) < len(rows):
+        stays_back &= np.isin(rows, far)
+    kept = stays_back | is_announced
     return Setbacks(np.minimum(launch, spine.position[rows])[kept], step[rows][kept])
 
 
@@ -48,7 +50,7 @@ class Resumes:
         own = one_rank(spine)
         # Steps done again with the very same result are printed twice, and count once.
         again = copies(own.counters["step"], own.value)
-        edges = np.flatnonzero(np.diff(again, prepend=False, append=False))
+        edges = turns(again)
         is_end = np.arange(len(edges)) % 2
         self._replays = np.where(edges < len(again), own.position[edges - is_end] + is_end, END)
         spine = spine.counted_by({k: v for k, v in spine.counters.items() if k in ("step", "rank")})
@@ -63,7 +65,7 @@ class Resumes:
 
         def kept(stream: Stream) -> Mask:
             ends = stream.position.searchsorted(self._later.position[:count])
-            limit = lowest.repeat(np.diff(ends, prepend=0, append=len(stream)))
+            limit = lowest.repeat(lengths(ends, len(stream)))
             return (stream.counters["step"] < limit) & self._is_first_time(stream)
 
         take = selection(kept)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mpdiag.parsing.arrays import Floats, latest, nans
 from mpdiag.parsing.names import ROLES
-from mpdiag.parsing.positions import LINE_SHIFT, lines_at
+from mpdiag.parsing.positions import LINE_SHIFT, Lines, lines_at
 from mpdiag.parsing.records import Fact, Note
 from mpdiag.runs.clock import Clock, clock_of
 from mpdiag.runs.context import Context
@@ -79,13 +79,13 @@ class Stretch:
         pairs = list(by_step(streams))
         metrics = cast_roles([stream for stream, _ in pairs])
         players = {(s.split, m): s for (s, _), m in zip(pairs, metrics, strict=True) if m in ROLES}
-        time = per_records(_time)
+        places = per_records(_places)
         run = Run(unit=clock.unit, epochs=clock.epochs, facts=self._plan())
         for (stream, rows), metric in zip(pairs, metrics, strict=True):
             player = players.get((stream.split, stream.kind))
             if player is None or player is stream or not repeats_another(stream, player):
-                series = _series(stream, metric, time(stream))
-                series.by_rank = None if rows is None else _series(rows, metric, time(rows))
+                series = _series(stream, metric, *places(stream))
+                series.by_rank = None if rows is None else _series(rows, metric, *places(rows))
                 run.series.append(series)
         run.events = self._events[: self._places.searchsorted(end)]
         return run
@@ -141,16 +141,16 @@ class Stretch:
         return {fact: int(total) for fact, total in found.items() if total > 0}
 
 
-def _series(stream: Stream, metric: str, time: Floats | None) -> Series:
+def _series(stream: Stream, metric: str, line: Lines, time: Floats | None) -> Series:
     counters = stream.counters
-    what = stream.name, stream.split, metric, stream.kind, lines_at(stream.position)
+    what = stream.name, stream.split, metric, stream.kind, line
     more = counters.get("epoch"), time, counters.get("rank")
     return Series(*what, counters["step"], stream.value, *more, None, stream.zero_below)
 
 
-def _time(stream: Stream) -> Floats | None:
+def _places(stream: Stream) -> tuple[Lines, Floats | None]:
     time = stream.counters.get("time")
-    return None if time is None else continuous(time)
+    return lines_at(stream.position), None if time is None else continuous(time)
 
 
 def _with_resumes(run: Run, seen: Setbacks) -> list[Event]:

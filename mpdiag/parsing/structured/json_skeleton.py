@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from mpdiag import arrow
 from mpdiag.errors import UnreadableLogError
-from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
+from mpdiag.parsing.arrays import Bytes, Ints, Mask, turns, within
 from mpdiag.parsing.positions import START, advance, of_pieces
 from mpdiag.parsing.structured.columns import LONGEST_NUMBER
 from mpdiag.parsing.structured.json_numbered import NumberedObjects
@@ -109,8 +109,7 @@ class Skeleton:
 
     def _take_numbers(self, data: Bytes, classes: Bytes) -> Ints:
         """Where each begins."""
-        edges = np.flatnonzero(np.diff(classes == _WORD, prepend=False, append=False))
-        spans = edges.reshape(-1, 2)
+        spans = turns(classes == _WORD).reshape(-1, 2)
         first, second = data[spans[:, 0]], data.take(spans[:, 0] + 1, mode="clip")
         is_literal = (first == ord("t")) | (first == ord("f")) | (second == ord("u"))
         if is_literal.any():

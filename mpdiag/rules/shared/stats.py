@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Floats, Ints, Mask
+from mpdiag.parsing.arrays import Floats, Ints, Mask, turns
 
 # This many values fix a median to within a few hundredths of the noise.
 _SAMPLE = 4096
@@ -70,14 +70,13 @@ def block_medians(values: Floats, at_most: int = 256, min_size: int = 1) -> Bloc
     offsets = np.arange(0, size, -(-size // 255) | 1)
     rows = values.take(edges[:-1, None] + offsets)
     rows.sort()
-    level = rows[:, (len(offsets) - 1) // 2] / 2 + rows[:, len(offsets) // 2] / 2
-    return Blocks(level, edges[:-1], edges[1:])
+    low, high = rows[:, (len(offsets) - 1) // 2], rows[:, len(offsets) // 2]
+    return Blocks(low if len(offsets) % 2 else low / 2 + high / 2, edges[:-1], edges[1:])
 
 
 def stretches(mask: Mask) -> tuple[Ints, Ints]:
     """Where each run of True starts, and where it stops (one past its last)."""
-    padded = np.concatenate(([False], mask, [False]))
-    edges = np.flatnonzero(padded[1:] != padded[:-1])
+    edges = turns(mask)
     return edges[::2], edges[1::2]
 
 
