@@ -182,6 +182,20 @@ def test_ids_and_samples_make_no_series_beside_a_parser_file(tmp_path, kind):
     assert len(loss) == 200
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda rng: f"n1:7:9 [0] NCCL INFO AllReduce: sendbuff 0x{rng.getrandbits(47):012x} op 0",
+        lambda rng: f"loading /data/train/n07/{word(rng)}_12.JPEG",
+        lambda rng: f"read {word(rng)}.flac and {word(rng)}.v2.mp3 in 3 ms",
+    ],
+)
+def test_addresses_and_media_files_make_no_shapes_on_any_line(line):
+    rng, free_text = random.Random(0), Planner([], {}).free_text
+    text = "".join(f"{line(rng)}\n" for _ in range(200))
+    assert len(Shapes(text.encode(), free_text).distinct) == 1
+
+
 def test_a_hash_is_no_value_on_a_line_without_a_loss():
     run = run_of(f"step {n} psnr 3{n}.5 key 4ce5e99{n}" for n in range(1, 9))
     assert [series.name for series in run.series] == ["psnr"]

@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mpdiag import arrow
-from mpdiag.parsing.arrays import Bytes, Ints, Mask, turns, within
+from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
 from mpdiag.parsing.automaton import automaton
-from mpdiag.parsing.free_text_kinds import EVERYTHING, MEDIA_FILES, OF_A_STEP, Kind
+from mpdiag.parsing.free_text_kinds import KINDS, OF_A_STEP, Kind
+from mpdiag.parsing.identifiers import hashes, media_files
 from mpdiag.parsing.patterns import Pattern
 
 # No UTF-8 text holds these bytes.
@@ -24,7 +25,6 @@ HIDDEN, _MARK = 0xFF, 0xFE
 # What a shape has in its place: nothing to the general reader, and a path to a pattern.
 _STAND_IN = b"./x.pt"
 _RESULTS = (b"oss", b"acc", b"rew", b"ppl")  # three letters of each that a line may name
-_IN_WORD = np.array([bytes([code]).replace(b"_", b"0").isalnum() for code in range(256)])
 
 
 class FreeText:
@@ -34,18 +34,18 @@ class FreeText:
         words = sorted({word for pattern in own for word in pattern.words})
         self._own_words = f"(?:^|[^a-z])(?:{'|'.join(words)})(?:$|[^a-z])" if words else None
         self._is_plain = all(pattern.is_plain for pattern in own)
-        kinds = EVERYTHING if self._is_plain else MEDIA_FILES
-        self._kinds = [kind for kind in kinds if kind.is_sure or not own]
+        self._kinds = [kind for kind in KINDS if not own or (kind.is_sure and self._is_plain)]
 
     def hide(self, text: Bytes, bounds: Ints) -> None:
-        """Overwrite each hash, and each stretch in the layouts that name a result outside them."""
+        """Overwrite identifiers, and other stretches in layouts that name a result outside them."""
+        self._hide(text, *media_files(text))
         results = _places(text | np.uint8(32), _RESULTS)
         for kind in self._kinds if len(results) else ():
             self._hide(
                 text, *_stretches(text, bounds, results[text[results] != HIDDEN], kind), kind
             )
         if self._is_plain:
-            self._hide(text, *_hashes(text))
+            self._hide(text, *hashes(text))
 
     def _hide(self, text: Bytes, starts: Ints, ends: Ints, kind: Kind | None = None) -> None:
         """All but the stretches that say something after all, or are a part of a value."""
@@ -79,22 +79,6 @@ def _stretches(text: Bytes, bounds: Ints, results: Ints, kind: Kind) -> tuple[In
     kept[is_bare] &= _holds(layouts.take(arrow.from_numpy(row[is_bare])), OF_A_STEP)
     kept &= ends - starts >= len(_STAND_IN)
     return starts[kept], ends[kept]
-
-
-def _hashes(text: Bytes) -> tuple[Ints, Ints]:
-    """Words of eight hexadecimal digits or more, with a letter that is no exponent's."""
-    letter = (text | np.uint8(32)) - np.uint8(ord("a"))
-    is_letter = letter < 6
-    begins = is_letter | (text == ord("0"))
-    for reach in (1, 2, 4):
-        begins = begins[:-reach] & begins[reach:]
-    edges = turns(begins)
-    edges[1::2] += 7
-    if len(edges):
-        is_hash = np.logical_or.reduceat(is_letter & (letter != ord("e") - ord("a")), edges)[::2]
-        is_hash &= ~(_IN_WORD[text[edges[::2] - 1]] | _IN_WORD[text[edges[1::2]]])
-        edges = edges[is_hash.repeat(2)]
-    return edges[::2], edges[1::2]
 
 
 def _places(text: Bytes, words: tuple[bytes, ...]) -> Ints:

@@ -21,10 +21,6 @@ def _named(names: str) -> str:
     return rf"""\b(?:\w*_)?(?:{names})s?["']?(?:=|: ?)"""
 
 
-def _file(extensions: str) -> str:
-    return rf"[\w./-]*\w\.(?:{extensions})\b"
-
-
 def _quoted(words: int = 0) -> str:
     """A text in either kind of quotes, with at least so many words in a row."""
 
@@ -44,8 +40,7 @@ def _sentence(words: int, quote: str = "") -> str:
 
 _HEX = "[0a-f]"
 _UUID = f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
-_MEDIA = "jpe?g|png|wav|flac|np[yz]|mp0|nii"
-_DATA = "tiff?|webp|dcm|avi|h0|tar|parquet|arrow|tfrecords?|jsonl|txt"
+_DATA = "h0|tar|parquet|arrow|tfrecords?|jsonl|txt"
 _ITEM = r"u{0,2}id|file(?:name)?|path|ur[il]|shard|utt"
 _TEXT = (
     "text|prompt|completion|response|generat(?:ed|ion)|sample|caption|sentence|query|question"
@@ -83,12 +78,11 @@ _SPEAKS_OF_THE_TRAINING = _any(
     r"""[a-z]["']?(?:[=:] ?-?0+\W*$|[=:\s]+-?0+\.0(?:.*[^"'\]])?$)""",
 )
 
-MEDIA_FILES = (Kind(_file(_MEDIA), _TELLS),)
-EVERYTHING = (
+KINDS = (
     Kind(
         _any(
             rf"\b{_UUID}\b",
-            _file(f"{_MEDIA}|{_DATA}"),
+            rf"[\w./-]*\w\.(?:{_DATA})\b",
             rf"""{_named(_ITEM)}["']?(?:\.*/|[a-z])(?:[\w./-]|://)*["']?""",
             _named(_TEXT) + _quoted(),
             rf"""{_named(f"{_ITEM}|{_TEXT}")}\[["'][a-z/][^\]]*\]""",

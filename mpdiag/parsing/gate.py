@@ -8,17 +8,21 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from mpdiag.parsing.automaton import automaton
-from mpdiag.parsing.names import HEADING_WORDS, INDEX_WORDS, SPLIT_WORDS, TELLING_WORDS
+from mpdiag.parsing.names import (
+    FOREIGN_WORDS,
+    HEADING_WORDS,
+    INDEX_WORDS,
+    SPLIT_WORDS,
+    TELLING_WORDS,
+)
 from mpdiag.parsing.needs import UNKNOWN, Needs
 
 Needed = tuple[str | Needs, bool]  # and whether any case will do
 
 _MANY = 500  # shapes
-# These run on the bytes of a shape, in RE2. Bytes past ASCII are words of
-# other scripts, the strokes of a bar, or (0xff) a number.
+# These run on the bytes of a shape, in RE2, where 0xff is a number.
 _NOT_FINITE = r"(?:nan|inf(?:inity)?)(?:xxx)?(?:[^a-z_]|$)"
 _COMMON = ("it", "e", "pass", "round")  # in any sentence; they count only right before a number
-_FOREIGN = r"[\xe4-\xe9]"
 # Short words need both edges, or every hash would hold one.
 _GAP = r"(?:^|[^a-z0-9\xff])"
 _LINK = r"[^a-z0-9\xff]*[^a-z0-9_\xff]"
@@ -70,9 +74,11 @@ def _phrases(needs: str | Needs) -> list[_Phrase]:
 def _general(names: Iterable[str]) -> str:
     """What every line that the general reader can use has in it."""
     words = [word for word in (*TELLING_WORDS, *SPLIT_WORDS) if word not in _COMMON]
-    long = "|".join(map(_escaped, [*(w for w in words if len(w) > 3), *names, "/s", " l_"]))
+    long = "|".join(
+        map(_escaped, [*(w for w in words if len(w) > 3), *names, *FOREIGN_WORDS, "/s", " l_"])
+    )
     short = "|".join(_escaped(word) for word in words if len(word) <= 3)
-    name = rf"(?:{long}|{_FOREIGN}|(?:{_GAP}(?:{short})|(?-i:Acc|L[Rr]|AP|Io[Uu])){_WORD_END})"
+    name = rf"(?:{long}|(?:{_GAP}(?:{short})|(?-i:Acc|L[Rr]|AP|Io[Uu])){_WORD_END})"
     split = "|".join(word for word in SPLIT_WORDS if len(word) > 2)
     common, index = "|".join(_COMMON), "|".join(f"[ _-]?{word}" for word in sorted(INDEX_WORDS))
     filler = "|".join([*HEADING_WORDS, split])
@@ -83,12 +89,12 @@ def _general(names: Iterable[str]) -> str:
             rf"(?:{_GAP}(?:{common})|(?-i:{common.title()}))(?:{index})?{_LINK}[\xff0-9]",
             rf"{_GAP}(?:ep|e|it)(?:[0-9]+|\xff)[^a-z0-9\xff]",
             r"(?:epoch|step|iter|batch|round|pass)[ _#-]?[0-9\xff]+(?:[^.0-9]|\.[^a-z])",
-            rf"\xff ?(?:{long}|{_FOREIGN}|[a-z]+/s|fps|acc\b)",  # a value, then its name
+            rf"\xff ?(?:{long}|[a-z]+/s|fps|acc\b)",  # a value, then its name
             r"loss|epoch|map[0-9@]|(?:^|[^a-z])iter|(?-i:Iter)"  # a table's header
             r"|step(?:\s\s|\t|\s*[|,])",
             r"(?:\xff|nan)[^a-z]*[\s|,](?:-|\xff|nan)[^a-z]*$",  # its rows
             r"\xff[|,\s]+\xff[|,\s]+\xff",
-            r"\xff[a-z]* \[|\xff\s*/\s*\xff",  # a bar
+            r"\xff[a-z]* \[\xff:|\xff\s*/\s*(?:\xff|\?)",  # a bar
             rf"(?:^|[^a-z ]|info|debug) *(?:(?:{filler})[^a-z]+)*"  # a heading
             rf"(?:{split})(?:[^a-z]+(?:{filler}))*[^a-z]*$",
         )

@@ -200,6 +200,7 @@ TELLING_WORDS = sorted(
     )
     | _set("/sec second sec skipped entropy")
 )
+FOREIGN_WORDS = [word for word, same in _TRANSLATED.items() if same not in ("mean", "set")]
 
 
 @lru_cache(maxsize=1 << 14)
