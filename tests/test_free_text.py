@@ -187,13 +187,21 @@ def test_ids_and_samples_make_no_series_beside_a_parser_file(tmp_path, kind):
     [
         lambda rng: f"n1:7:9 [0] NCCL INFO AllReduce: sendbuff 0x{rng.getrandbits(47):012x} op 0",
         lambda rng: f"loading /data/train/n07/{word(rng)}_12.JPEG",
+        lambda rng: f"Finished request cmpl-{uuid.UUID(int=rng.getrandbits(128))}, batch size 4",
+        lambda rng: f'"GET /train/{word(rng)}/{word(rng)}-017.tar HTTP/1.1" 200 5120',
+        lambda rng: f"Received request 17: prompt: '{sentence(rng)}', top_p=1.0",
+        lambda rng: f"step 3 seq={''.join(rng.choices('ACGT', k=40))}",
         lambda rng: f"read {word(rng)}.flac and {word(rng)}.v2.mp3 in 3 ms",
     ],
 )
-def test_addresses_and_media_files_make_no_shapes_on_any_line(line):
+def test_identifiers_and_prompts_make_no_shapes_on_any_line(line):
     rng, free_text = random.Random(0), Planner([], {}).free_text
     text = "".join(f"{line(rng)}\n" for _ in range(200))
     assert len(Shapes(text.encode(), free_text).distinct) == 1
+
+
+def test_a_file_that_is_named_for_the_model_tells_of_a_checkpoint():
+    assert run_of(["step 1 loss 0.5", "Saving model.npz"]).happened("checkpoint")
 
 
 def test_a_hash_is_no_value_on_a_line_without_a_loss():

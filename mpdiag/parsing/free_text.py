@@ -7,7 +7,7 @@ row of names and values.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -16,15 +16,14 @@ import pyarrow.compute as pc
 from mpdiag import arrow
 from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
 from mpdiag.parsing.automaton import automaton
-from mpdiag.parsing.free_text_kinds import KINDS, OF_A_STEP, Kind
-from mpdiag.parsing.identifiers import hashes, media_files
+from mpdiag.parsing.free_text_kinds import KINDS, OF_A_STEP, RESULTS, TELLING_FILE, Kind
+from mpdiag.parsing.identifiers import data_files, hashes, sequences
 from mpdiag.parsing.patterns import Pattern
 
 # No UTF-8 text holds these bytes.
 HIDDEN, _MARK = 0xFF, 0xFE
 # What a shape has in its place: nothing to the general reader, and a path to a pattern.
 _STAND_IN = b"./x.pt"
-_RESULTS = (b"oss", b"acc", b"rew", b"ppl")  # three letters of each that a line may name
 
 
 class FreeText:
@@ -37,32 +36,37 @@ class FreeText:
         self._kinds = [kind for kind in KINDS if not own or (kind.is_sure and self._is_plain)]
 
     def hide(self, text: Bytes, bounds: Ints) -> None:
-        """Overwrite identifiers, and other stretches in layouts that name a result outside them."""
-        self._hide(text, *media_files(text))
-        results = _places(text | np.uint8(32), _RESULTS)
-        for kind in self._kinds if len(results) else ():
-            self._hide(
-                text, *_stretches(text, bounds, results[text[results] != HIDDEN], kind), kind
-            )
+        """Overwrite each stretch of free text, in layouts that lie end to end."""
+        self._hide(text, *data_files(text), TELLING_FILE)
         if self._is_plain:
             self._hide(text, *hashes(text))
+            self._hide(text, *sequences(text))
+        places = cache(partial(_places, text | np.uint8(32)))
+        for kind in self._kinds:
+            signs = places(kind.signs)
+            if len(signs := signs[text[signs] != HIDDEN]):
+                self._hide(text, *_stretches(text, bounds, signs, kind), kind.unless, kind.is_sure)
 
-    def _hide(self, text: Bytes, starts: Ints, ends: Ints, kind: Kind | None = None) -> None:
+    def _hide(
+        self, text: Bytes, starts: Ints, ends: Ints, unless: str = "", is_sure: bool = True
+    ) -> None:
         """All but the stretches that say something after all, or are a part of a value."""
         if not len(starts):
             return
         stretches = arrow.picked(text, np.column_stack((starts, ends)).ravel())
         stays = (text[starts - 2] == ord("0")) & (text[starts - 1] == ord("."))  # 0.31416acc
         stays |= text[ends] == ord("(")  # tensor(0.3)
-        for unless in filter(None, (kind and kind.unless, self._own_words)):
-            stays |= _holds(stretches, unless)
-        if kind and not kind.is_sure:
+        stays |= ends - starts < len(_STAND_IN)
+        for pattern in filter(None, (unless, self._own_words)):
+            stays |= _holds(stretches, pattern)
+        if not is_sure:
             stays |= self._has_event(stretches)
         _overwrite(text, starts[~stays], ends[~stays])
 
 
-def _stretches(text: Bytes, bounds: Ints, results: Ints, kind: Kind) -> tuple[Ints, Ints]:
-    owners = bounds.searchsorted(results, side="right") - 1
+def _stretches(text: Bytes, bounds: Ints, signs: Ints, kind: Kind) -> tuple[Ints, Ints]:
+    """Of the layouts that hold a sign. One that names a result must do so outside them all."""
+    owners = bounds.searchsorted(signs, side="right") - 1
     chosen = np.flatnonzero(np.bincount(owners))
     layouts = arrow.binary(text, bounds).take(arrow.from_numpy(chosen))
     if not automaton(f"(?i){kind.pattern}").search(arrow.bytes_of(layouts)[0].tobytes()):
@@ -74,10 +78,9 @@ def _stretches(text: Bytes, bounds: Ints, results: Ints, kind: Kind) -> tuple[In
     starts += is_bare
     ends -= np.isin(text[ends - 1], list(b"|\r\n"))
 
-    is_outside = edges.searchsorted(results, side="right") % 2 == 0
+    is_outside = (edges.searchsorted(signs, side="right") % 2 == 0) | (kind.signs != RESULTS)
     kept = np.bincount(owners[is_outside], minlength=len(bounds))[chosen[row]] > 0
     kept[is_bare] &= _holds(layouts.take(arrow.from_numpy(row[is_bare])), OF_A_STEP)
-    kept &= ends - starts >= len(_STAND_IN)
     return starts[kept], ends[kept]
 
 

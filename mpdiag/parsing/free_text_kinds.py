@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mpdiag.parsing.identifiers import TABLES
 from mpdiag.parsing.names import SPLIT_WORDS, TELLING_WORDS
+
+RESULTS = (b"oss", b"acc", b"rew", b"ppl")
 
 
 class Kind(NamedTuple):
     pattern: str
     unless: str  # a stretch with this in it stays
     is_sure: bool = True  # if not, it may be the log's own words, and stays where it has an event
+    signs: tuple[bytes, ...] = RESULTS  # only lines with three such letters are searched
 
 
 def _any(*patterns: str) -> str:
@@ -39,8 +43,6 @@ def _sentence(words: int, quote: str = "") -> str:
 
 
 _HEX = "[0a-f]"
-_UUID = f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
-_DATA = "h0|tar|parquet|arrow|tfrecords?|jsonl|txt"
 _ITEM = r"u{0,2}id|file(?:name)?|path|ur[il]|shard|utt"
 _TEXT = (
     "text|prompt|completion|response|generat(?:ed|ion)|sample|caption|sentence|query|question"
@@ -57,7 +59,7 @@ _TELLS = _any(
     r"(?:^|[^a-z])(?:nan|inf(?:inity)?)(?:$|[^a-z])",
     r"""^\w+["']?[=:] ?["'][-+]?[0.][0.e+-]*[^ "']{0,8}["']$""",  # a value with its unit
     # A split's name, or its file.
-    rf"^(?:\w+\W+)?(?:\S*[^a-z ])?{_SPLIT}(?:\Wset)?[^a-z]*(?:\.(?:{_DATA}))?\W*$",
+    rf"^(?:\w+\W+)?(?:\S*[^a-z ])?{_SPLIT}(?:\Wset)?[^a-z]*(?:\.{_any(*TABLES)})?\W*$",
 )
 _LONG_NAME, _SHORT_NAME = (
     _any(*(word for word in (*TELLING_WORDS, "rank", "time") if (len(word) > 3) is is_long))
@@ -78,11 +80,13 @@ _SPEAKS_OF_THE_TRAINING = _any(
     r"""[a-z]["']?(?:[=:] ?-?0+\W*$|[=:\s]+-?0+\.0(?:.*[^"'\]])?$)""",
 )
 
+# "Saving model.npz" is an event, and "val.txt: loss 0.3" an evaluation.
+TELLING_FILE = _any(
+    r"^(?:model|checkpoints?|ckpt)\b", rf"(?:^|[^a-z]){_SPLIT}[^a-z]*\.{_any(*TABLES)}$"
+)
 KINDS = (
     Kind(
         _any(
-            rf"\b{_UUID}\b",
-            rf"[\w./-]*\w\.(?:{_DATA})\b",
             rf"""{_named(_ITEM)}["']?(?:\.*/|[a-z])(?:[\w./-]|://)*["']?""",
             _named(_TEXT) + _quoted(),
             rf"""{_named(f"{_ITEM}|{_TEXT}")}\[["'][a-z/][^\]]*\]""",
@@ -104,6 +108,8 @@ KINDS = (
         _SPEAKS_OF_THE_TRAINING,
         is_sure=False,
     ),
+    # A server that generates for the training logs each request.
+    Kind(_named("prompt") + _quoted(words=3), _SPEAKS_OF_THE_TRAINING, False, (b"mpt",)),
 )
 # Where a sentence has no name, only its line tells a sample from a table's header, or from the
 # remark of a person who pasted the log.

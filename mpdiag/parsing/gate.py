@@ -86,7 +86,7 @@ def _general(names: Iterable[str]) -> str:
         (
             rf"{name}(?:[^\xff]*[^_\xff])?[\xff0-9](?:[^.0-9]|\.[^a-z])",
             rf"{name}(?:[^\xff]*[^a-z_\xff])?{_NOT_FINITE}",
-            rf"(?:{_GAP}(?:{common})|(?-i:{common.title()}))(?:{index})?{_LINK}[\xff0-9]",
+            rf"(?:{_GAP}(?:{common})|(?-i:[a-z](?:{common.title()})))(?:{index})?{_LINK}[\xff0-9]",
             rf"{_GAP}(?:ep|e|it)(?:[0-9]+|\xff)[^a-z0-9\xff]",
             r"(?:epoch|step|iter|batch|round|pass)[ _#-]?[0-9\xff]+(?:[^.0-9]|\.[^a-z])",
             rf"\xff ?(?:{long}|[a-z]+/s|fps|acc\b)",  # a value, then its name

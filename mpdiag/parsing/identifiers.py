@@ -1,4 +1,4 @@
-"""Finds hashes, addresses and the names of pictures and sounds, in layouts laid end to end.
+"""Finds hashes, addresses, sequences and the names of data files, in layouts laid end to end.
 
 Most of a log may be lines of them, so no regular expression runs here. Each function gives where
 the stretches start and where they end.
@@ -10,44 +10,67 @@ import string
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Bytes, Ints, turns
+from mpdiag.parsing.arrays import Bytes, Ints, Mask, turns
 
 _LOWER = np.uint8(32)  # the bit that makes a letter small; a digit has it too
 _IN_WORD = np.isin(np.arange(256), list(f"{string.ascii_letters}0_".encode()))
 _IN_PATH = bytes(bool(is_word or code in b"./-") for code, is_word in enumerate(_IN_WORD))
-_MEDIA = np.array(b"jpg jpeg png tif tiff webp dcm nii wav flac mp0 avi npy npz".split(), "S8")
-_SHORTEST_PATH = 6  # as long as its stand-in
+TABLES = ("h0", "tar", "parquet", "arrow", "tfrecord", "jsonl", "txt")
+_MEDIA = "jpg jpeg png tif tiff webp dcm nii wav flac mp0 avi npy npz"
+_EXTENSIONS = np.array([*TABLES, *_MEDIA.split()], "S8")
+_UUID_DASHES = np.array([8, 13, 18, 23])
+
+
+def _long_runs(mask: Mask, doublings: int) -> Ints:
+    """The edges of the runs of True that are at least `2 ** doublings` long."""
+    for reach in (1 << n for n in range(doublings)):
+        mask = mask[:-reach] & mask[reach:]
+    edges = turns(mask)
+    edges[1::2] += (1 << doublings) - 1
+    return edges
+
+
+def _words(text: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    is_whole = ~(_IN_WORD[text[starts - 1]] | _IN_WORD[text.take(ends, mode="clip")])
+    return starts[is_whole], ends[is_whole]
 
 
 def hashes(text: Bytes) -> tuple[Ints, Ints]:
-    """Words of eight hexadecimal digits or more, after `0x` or with a letter that is no `e`."""
+    """Eight hexadecimal digits or more, with a letter that is no `e`; a UUID; or an address."""
     letter = (text | _LOWER) - np.uint8(ord("a"))
     is_letter = letter < 6
-    begins = is_letter | (text == ord("0"))
-    for reach in (1, 2, 4):
-        begins = begins[:-reach] & begins[reach:]
-    edges = turns(begins)
+    edges = _long_runs(is_letter | (text == ord("0")), 3)
     starts, ends = edges[::2], edges[1::2]
     if not len(edges):
         return starts, ends
-    ends += 7
     is_hash = np.logical_or.reduceat(is_letter & (letter != ord("e") - ord("a")), edges)[::2]
-    is_address = (text[starts - 2] == ord("0")) & (text[starts - 1] == ord("x"))
+    # A status such as 0xC0000005 has only eight.
+    is_address = (
+        (text[starts - 2] == ord("0")) & (text[starts - 1] == ord("x")) & (ends - starts > 8)
+    )
+    dashes = text.take(starts[:-1, None] + _UUID_DASHES, mode="clip") == ord("-")
+    uuids = np.flatnonzero((ends[1:] - starts[:-1] == 36) & dashes.all(axis=1))
+    ends[uuids], is_hash[uuids], is_hash[uuids + 1] = ends[uuids + 1], True, False
     starts -= 2 * is_address
-    kept = (is_hash | is_address) & ~(_IN_WORD[text[starts - 1]] | _IN_WORD[text[ends]])
-    return starts[kept], ends[kept]
+    return _words(text, starts[is_hash | is_address], ends[is_hash | is_address])
 
 
-def media_files(text: Bytes) -> tuple[Ints, Ints]:
+def sequences(text: Bytes) -> tuple[Ints, Ints]:
+    """A word of 32 capitals or more is a gene or a protein."""
+    edges = _long_runs(text - np.uint8(ord("A")) < 26, 5)
+    return _words(text, edges[::2], edges[1::2])
+
+
+def data_files(text: Bytes) -> tuple[Ints, Ints]:
     dots = np.flatnonzero((text[:-1] == ord(".")) & (text[1:] >= ord("A")))
     extension = text.take(dots[:, None] + np.arange(1, 9), mode="clip")
     is_within = np.logical_and.accumulate(_IN_WORD[extension], axis=1)
     words = ((extension | _LOWER) * is_within).view(np.uint64)[:, 0]
-    found = np.isin(words, _MEDIA.view(np.uint64)) & _IN_WORD[text[dots - 1]]
+    found = np.isin(words, _EXTENSIONS.view(np.uint64)) & _IN_WORD[text[dots - 1]]
     ends = dots[found] + 1 + is_within[found].sum(axis=1)
     if not len(ends):
         return ends, ends
     paths = turns(np.frombuffer(text.tobytes().translate(_IN_PATH), np.bool_))
     starts = paths[paths.searchsorted(ends) - 1]
-    kept = np.append(starts[1:] != starts[:-1], True) & (ends - starts >= _SHORTEST_PATH)
-    return starts[kept], ends[kept]
+    is_last = np.append(starts[1:] != starts[:-1], True)
+    return starts[is_last], ends[is_last]
