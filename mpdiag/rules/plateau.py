@@ -183,7 +183,8 @@ def _converged(run: Run, loss: Series, gain: float) -> Finding | None:
     share = (flat.step[-1] - flat.step[0]) / (loss.step[-1] - loss.step[0])
     if not share >= 0.5 or not shows_start(run, loss) or not loss.value[0] > level > 0:
         return None
-    message = f"loss stays near {number(level)} for the last {percent(round(share, 2))} of the run"
+    part = f"the last {percent(round(share, 2))}" if share < 0.995 else "nearly all"
+    message = f"loss stays near {number(level)} for {part} of the run"
     headline = f"the loss levels off near {number(level)} at {run.where(flat.step[0])}"
     return _finding("info", flat, message, headline)
 

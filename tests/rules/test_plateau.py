@@ -87,6 +87,11 @@ def test_convergence_is_one_info():
     assert finding.severity == "info"
 
 
+def test_convergence_at_once_is_not_told_as_all_of_the_run():
+    (finding,) = plateau.check(make_run(**{"train/loss": 0.3 + 2 * np.exp(-np.arange(9000) / 5)}))
+    assert finding.message.endswith("for nearly all of the run")
+
+
 @pytest.mark.parametrize("target", [0.8, 80])
 def test_short_of_a_target(target):
     (finding,) = warnings(levelled(target_accuracy=target))
