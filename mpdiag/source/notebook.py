@@ -92,7 +92,7 @@ def _laid_out(parts: list[Placed], again: Iterator[Stretch], is_folded: bool) ->
             current = line
         elif texts[0].strip():
             yield "\r"
-        yield "\n".join([text.removesuffix("\n").replace("\n", "\r") for text in texts])
+        yield "\n".join([t and t.removesuffix("\n").replace("\n", "\r") for t in texts])
         current += len(texts) - 1
     yield "\n"
 

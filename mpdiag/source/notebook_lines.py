@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 # What stands between the texts of two outputs. Under papermill, each redraw of a bar is one.
-_SEAM = rb'\s*+\},\s*+\{(?:\s*+"(?:name|output_type)": ?"\w+",){2}\s*+"text": ?'
+_SEAM = rb'\s*+\},\s*+\{(?:\s*+"(?:name|output_type)": ?"st(?:dout|derr|ream)",){2}\s*+"text": ?'
 _ANY_SEAM = re.compile(rb'"(?=[\s\]}])\s*+\]?%s\[?\s*+"' % _SEAM)
 _BEGINS = re.compile(rb'"text": \[\r?\n')
 _LINES = re.compile(rb'(?:[ \t]*+".*+\n(?:[ \t]*+\]%s\[\r?\n(?=[ \t]*+"))?)*+' % _SEAM)
@@ -29,13 +29,11 @@ class Stretch(NamedTuple):
 
     def printed(self) -> list[str]:
         """The string on each line."""
-        text = _ANY_SEAM.sub(_blank_lines, self.text) if b"}" in self.text else self.text
+        text = self.text
+        while b"}" in text and (seam := _ANY_SEAM.search(text)):
+            text = text.replace(seam[0], b'",' + b'"",' * (seam[0].count(b"\n") - 1) + b'"')
         strings: list[str] = json.loads(b"[%s]" % text.rstrip().removesuffix(b","))
         return strings
-
-
-def _blank_lines(seam: re.Match[bytes]) -> bytes:
-    return b'",' + b'"",' * (seam[0].count(b"\n") - 1) + b'"'
 
 
 def stretches(pieces: Iterable[bytes]) -> Iterator[Stretch]:
