@@ -104,7 +104,9 @@ def test_a_number_that_comes_twice_as_a_key_keeps_both_values():
     "document",
     [
         {"note": {"0": "a,}", "1": "b"}, "loss": {"0": 3, "1": 2}, "acc": {"0": 0.25, "1": 0.5}},
-        {"0": {"loss": 3, "acc": [0.25]}, "best": 1, "1": {"loss": 2, "acc": [0.5]}},
+        {"0": {"loss": 3, "acc": [0.25]}, "1": {"loss": 2, "acc": [0.5]}},
+        {"42": {"loss": [3, 2], "acc": [0.25, 0.5]}},
+        {"42": {"epoch_1": {"loss": 3, "acc": 0.25}, "epoch_2": {"loss": 2, "acc": 0.5}}},
         {"step 1": 7, "step 2": 8, "history": {"loss": [3, 2], "acc": [0.25, 0.5]}},
     ],
 )

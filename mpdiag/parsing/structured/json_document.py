@@ -15,6 +15,7 @@ from mpdiag import arrow
 from mpdiag.errors import UnreadableLogError
 from mpdiag.parsing.arrays import Floats, Ints
 from mpdiag.parsing.positions import LINE_SHIFT
+from mpdiag.parsing.structured.json_numbered import NoListError, NumberedObjects
 from mpdiag.parsing.structured.json_rows import Rows
 from mpdiag.parsing.structured.json_skeleton import Skeleton, in_parts, mended
 from mpdiag.source.clean import decode
@@ -26,7 +27,6 @@ LARGEST_DOCUMENT = 256 << 20
 MOST_ITEMS = 16_000_000
 
 _OPENING = re.compile(rb'\s*(?:\{\s*"|\[\s*[\[{])')
-_MEMBER = re.compile(rb'"(?:[^"\\]|\\.)*+":')
 _TOO_DEEP = "the JSON is nested too deeply to be a training history"
 
 
@@ -57,17 +57,25 @@ def is_document(head: bytes) -> bool:
 def load(log: Log) -> Document | None:
     """None where the file turns out to be no JSON after all."""
     try:
-        skeleton = _skeleton(_pieces(log))
-        if is_cut_off := skeleton.depth > 0:
-            skeleton.close_list()
-            log.leave_out("The JSON is cut off; only the part before the cut was read.")
-        root = _root(skeleton, is_cut_off)
+        try:
+            return _document(log, NumberedObjects())
+        except NoListError:
+            return _document(log, None)
     except ValueError:
         return None
     except RecursionError as error:
         raise UnreadableLogError(_TOO_DEEP) from error
+
+
+def _document(log: Log, numbered: NumberedObjects | None) -> Document:
+    skeleton = _skeleton(_pieces(log), numbered)
+    if is_cut_off := skeleton.depth > 0:
+        skeleton.close_list()
+        log.leave_out("The JSON is cut off; only the part before the cut was read.")
+    if numbered:
+        numbered.end()
     numbers = np.frombuffer(skeleton.values), np.frombuffer(skeleton.positions, np.int64)
-    return Document(root, *numbers, (skeleton.end - 1) >> LINE_SHIFT)
+    return Document(_root(skeleton, is_cut_off), *numbers, (skeleton.end - 1) >> LINE_SHIFT)
 
 
 def _pieces(log: Log) -> Iterator[bytes]:
@@ -84,8 +92,8 @@ def _pieces(log: Log) -> Iterator[bytes]:
         yield piece
 
 
-def _skeleton(pieces: Iterable[bytes]) -> Skeleton:
-    skeleton = Skeleton()
+def _skeleton(pieces: Iterable[bytes], numbered: NumberedObjects | None) -> Skeleton:
+    skeleton = Skeleton(numbered)
     for part in in_parts(pieces):
         try:
             skeleton.add(part)
@@ -98,27 +106,22 @@ def _skeleton(pieces: Iterable[bytes]) -> Skeleton:
 def _root(skeleton: Skeleton, is_cut_off: bool) -> Any:
     texts = list(skeleton.texts)
     text_of, firsts = np.frombuffer(skeleton.text_of, np.int32), skeleton.firsts
-    is_member = np.array([bool(_MEMBER.match(text)) for text in texts], bool)
     indices = count()
     parse_item = _parser(indices, iter(()))
     items: dict[int, tuple[Any, int]] = {}  # each as parsed, and the index of its first number
 
     def rows(opening: int, closing: int) -> Rows:
         pieces = slice(opening + 1, closing + bool(texts[text_of[closing]]))
-        which, shift = text_of[pieces], np.frombuffer(firsts, np.int32)[pieces]
-        named: dict[str, Any] = {}
-        if (is_named := is_member[which]).any():
-            for text, first in zip(which[is_named].tolist(), shift[is_named].tolist(), strict=True):
-                named |= _parser(count(first), iter(()))(b"{%s}" % texts[text])
-            which, shift = which[~is_named], shift[~is_named]
-        used, kind = arrow.grouped(arrow.from_numpy(which))
+        used, kind = arrow.grouped(arrow.from_numpy(text_of[pieces]))
         for text in (used := used.to_pylist()):
             if text not in items:
                 first = next(indices) + 1
                 items[text] = parse_item(texts[text]), first
+        shift = np.frombuffer(firsts, np.int32)[pieces]
         shift -= np.array([items[text][1] for text in used], np.int32)[kind]
-        kinds = [items[text][0] for text in used]
-        return Rows(kinds, kind.astype(np.min_scalar_type(len(used))), shift, named)
+        return Rows(
+            [items[text][0] for text in used], kind.astype(np.min_scalar_type(len(used))), shift
+        )
 
     frame = [range(firsts[piece], firsts[piece + 1]) for piece in skeleton.openings]
     frame.append(range(firsts[-1], len(skeleton.values)))

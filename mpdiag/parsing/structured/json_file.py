@@ -15,6 +15,7 @@ from mpdiag.parsing.records import Block, Column, Records
 from mpdiag.parsing.structured import trainer_state
 from mpdiag.parsing.structured.columns import as_clock, check_series, counter_names, to_blocks
 from mpdiag.parsing.structured.json_document import Document, load
+from mpdiag.parsing.structured.json_numbered import NUMBERED
 from mpdiag.parsing.structured.json_rows import Cells, Indices, Rows
 from mpdiag.parsing.structured.json_skeleton import PHASE_KEYS
 from mpdiag.source.log import Log
@@ -48,12 +49,12 @@ def read_json(log: Log) -> Records | None:
 
 
 def _lists(node: Any, path: Path) -> Iterator[tuple[Path, Rows]]:
-    node = Rows.of(node) if isinstance(node, list) else node
-    members = node.named if isinstance(node, Rows) else node
-    if isinstance(members, dict) and len(path) < _DEEPEST:
-        for key, child in members.items():
+    if isinstance(node, dict) and _is_numbered(node):
+        node = Rows.of(list(node.values()))
+    if isinstance(node, dict) and len(path) < _DEEPEST:
+        for key, child in node.items():
             yield from _lists(child, (*path, key))
-    if isinstance(node, Rows) and len(node):
+    elif isinstance(node, Rows) and len(node):
         if all(type(row) is list and len(row) == 3 for row in node.kinds):  # TensorBoard's export
             node = node.changed(lambda row: dict(zip(_EXPORTED, row, strict=True)))
         yield path, node.changed(_unwrapped) if type(node.kinds[0]) is list else node
@@ -61,11 +62,19 @@ def _lists(node: Any, path: Path) -> Iterator[tuple[Path, Rows]]:
 
 def _unwrapped(cell: Any) -> Any:
     """A scheduler gives its rate, and an array's `tolist` its value, as a list of one."""
+    if type(cell) is Rows and len(cell) == 1:
+        return next(iter(_numbers(cell).indices.tolist()), None)
     return cell[0] if type(cell) is list and len(cell) == 1 else cell
 
 
 def _numbers(rows: Rows) -> Cells:
     return rows.cells(lambda item: item)
+
+
+def _is_numbered(node: dict[str, Any]) -> bool:
+    return len(node) > 1 and all(
+        NUMBERED.fullmatch(key) and type(row) is not Rows for key, row in node.items()
+    )
 
 
 def _is_numbers(rows: Rows) -> bool:

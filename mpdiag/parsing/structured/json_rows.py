@@ -27,16 +27,16 @@ class Rows:
     A number in a kind, plus a row's shift, is the index in the document of that row's number.
     """
 
-    def __init__(
-        self, kinds: list[Any], kind: NDArray[np.integer], shift: Indices, named: object = None
-    ) -> None:
+    def __init__(self, kinds: list[Any], kind: NDArray[np.integer], shift: Indices) -> None:
         self.kinds, self._kind, self._shift = kinds, kind, shift
-        self.named = named  # the other members of an object with numbered keys
         self._rows_of: dict[tuple[int, ...], Indices] = {}
 
     @classmethod
     def of(cls, items: list[Any]) -> Rows:
-        return cls(items, np.arange(len(items), dtype=np.int32), np.zeros(len(items), np.int32))
+        zeros = np.zeros(len(items), np.int32)
+        if set(map(type, items)) == {int}:
+            return cls([0], zeros, np.array(items, np.int32))
+        return cls(items, np.arange(len(items), dtype=np.int32), zeros)
 
     def __len__(self) -> int:
         return len(self._kind)

@@ -40,7 +40,7 @@ _NESTING = np.array([(b in b"[{") - (b in b"]}") for b in range(256)], np.int64)
 class Skeleton:
     """A piece is an item of an outermost list, or a stretch of the frame around such lists."""
 
-    def __init__(self) -> None:
+    def __init__(self, numbered: NumberedObjects | None) -> None:
         self.values, self.positions = array("d"), array("q")  # of each number
         self.texts: dict[bytes, int] = {}  # the different pieces, with each number a 0
         self.text_of = array("i")  # which of them each piece is
@@ -51,7 +51,7 @@ class Skeleton:
         self.end = START
         self.depth = 0  # of all brackets
         self._lists = self._braces = 0  # that are open; braces count only within a list
-        self._numbered = NumberedObjects()
+        self._numbered = numbered
 
     def add(self, text: bytes) -> None:
         """Take a text that begins outside a string. Raises `ValueError` where it is no JSON."""
@@ -62,7 +62,7 @@ class Skeleton:
         marks = np.flatnonzero(classes == _MARK)
         depth = self.depth + _NESTING.take(data[marks]).cumsum()
         self.depth = int(depth[-1]) if len(marks) else self.depth
-        if len(keys := self._numbered.as_lists(data, marks, depth)):
+        if self._numbered and len(keys := self._numbered.as_lists(data, marks, depth)):
             classes[within(keys, len(data))] = _BLANK
         is_cut, in_list = self._follow(data[marks])
         if len(marks):
@@ -143,13 +143,18 @@ def in_parts(pieces: Iterable[bytes]) -> Iterator[bytes]:
     for piece in pieces:
         held += piece
         if len(held) > 2 * tried:
-            data = np.frombuffer(held, np.uint8)
-            commas = np.flatnonzero((data == ord(",")) & ~within(_quotes(held), len(data)))
-            if len(commas):
-                yield held[: commas[-1] + 1]
-                held = held[commas[-1] + 1 :]
+            if end := _last_comma(held) + 1:
+                yield held[:end]
+                held = held[end:]
             tried = len(held)
     yield held
+
+
+def _last_comma(text: bytes) -> int:
+    quotes, end = _quotes(text), len(text)
+    while (at := text.rfind(b",", 0, end)) >= 0 and (before := quotes.searchsorted(at)) % 2:
+        end = quotes[before - 1]
+    return at
 
 
 def mended(text: bytes, whole: int) -> bytes:
