@@ -157,6 +157,7 @@ def test_a_pattern_knows_the_text_that_it_needs(source, literals):
         (r"found (?:a )?(?:nan|inf)", ["found a nan", "found  inf"]),
         (r"(?<=\d: )[Kk]illed\b", ["7: killed"]),
         (r"so+n found|x{2,}yz", ["sooon found", "xxxyz"]),
+        (r"[éE]tape fp16", ["Étape fp16", "étape fp00"]),
         (r"ab(?=cd)c?|top [-=]?{}", ["abcd", "top =3"]),
     ],
 )

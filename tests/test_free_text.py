@@ -5,7 +5,7 @@ import string
 import uuid
 
 import pytest
-from reading import run_of, values
+from reading import PARSER, run_of, values
 
 from mpdiag.options import Options
 from mpdiag.parsing import formats
@@ -167,6 +167,8 @@ def parser_with(folder, pattern, sample):
     [
         (r"job_id=\w+ objective {loss} acc {accuracy}", "job_id=abx objective 0.25 acc 0.1"),
         (r"\w+ objective {loss} acc {accuracy}", "5f3a9c0d1e objective 0.25 acc 0.1"),
+        (r"file [\w.]+ J={loss}", "file abcd.txt J=0.25"),
+        (r"\S+ \S+ loss={loss}", "file: abcdefg loss=0.25"),
         ("gave {loss}", 'acc 0.1 output="it gave 0.25"'),
         ("acc {accuracy}.* {loss}$", "step 1 acc 0.1 and that is all we have to say 0.25"),
     ],
@@ -195,13 +197,31 @@ def test_ids_and_samples_make_no_series_beside_a_parser_file(tmp_path, kind):
     ],
 )
 def test_identifiers_and_prompts_make_no_shapes_on_any_line(line):
-    rng, free_text = random.Random(0), Planner([], {}).free_text
+    rng, free_text = random.Random(0), Planner(PARSER.formats, {}).free_text
     text = "".join(f"{line(rng)}\n" for _ in range(200))
     assert len(Shapes(text.encode(), free_text).distinct) == 1
 
 
 def test_a_file_that_is_named_for_the_model_tells_of_a_checkpoint():
     assert run_of(["step 1 loss 0.5", "Saving model.npz"]).happened("checkpoint")
+
+
+@pytest.mark.parametrize(
+    "host", ["worker-7d9f8b6c54-x2k9p:", "job-7d9f8b6c54-1 |", "3fa85f64ab12:"]
+)
+def test_a_hash_in_a_prefix_hides_no_crash(host):
+    run = run_of([f"{host} step 1 loss 0.5", f"{host} RuntimeError: it broke"])
+    assert [event.details["exception"] for event in run.events] == ["RuntimeError"]
+
+
+def test_a_hash_in_a_prefix_hides_no_row_of_a_table():
+    lines = (f"job-7d9f8b6c54-1 | {line}" for line in ("epoch  loss", "1  0.5", "2  0.25"))
+    assert values(run_of(lines), "train/loss") == [0.5, 0.25]
+
+
+def test_a_metric_may_be_named_after_a_file():
+    run = run_of(["step 5 eval_loss/wiki.jsonl 1.5 eval_loss/code.jsonl nan"])
+    assert [str(series.value[0]) for series in run.series] == ["1.5", "nan"]
 
 
 def test_a_hash_is_no_value_on_a_line_without_a_loss():

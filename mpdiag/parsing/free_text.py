@@ -16,8 +16,16 @@ import pyarrow.compute as pc
 from mpdiag import arrow
 from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
 from mpdiag.parsing.automaton import automaton
-from mpdiag.parsing.free_text_kinds import KINDS, OF_A_STEP, RESULTS, TELLING_FILE, Kind
-from mpdiag.parsing.identifiers import data_files, hashes, sequences
+from mpdiag.parsing.free_text_kinds import (
+    KINDS,
+    OF_A_STEP,
+    RESULTS,
+    TELLING_FILE,
+    VALUE_FOLLOWS,
+    Kind,
+)
+from mpdiag.parsing.gate import Sieve
+from mpdiag.parsing.identifiers import MEDIA, OTHER_DATA, files, hashes, sequences
 from mpdiag.parsing.patterns import Pattern
 
 # No UTF-8 text holds these bytes.
@@ -27,9 +35,11 @@ _STAND_IN = b"./x.pt"
 
 
 class FreeText:
-    def __init__(self, has_event: Callable[[pa.Array], Mask], own: Sequence[Pattern]) -> None:
-        """What the user's `own` patterns may reach into stays."""
+    def __init__(self, patterns: Sequence[Pattern], has_event: Callable[[pa.Array], Mask]) -> None:
+        """What the user's own patterns may reach into stays."""
         self._has_event = has_event
+        self._notes = Sieve([(p.needs, p.any_case) for p in patterns if p.is_note])
+        own = [pattern for pattern in patterns if pattern.is_users]
         words = sorted({word for pattern in own for word in pattern.words})
         self._own_words = f"(?:^|[^a-z])(?:{'|'.join(words)})(?:$|[^a-z])" if words else None
         self._is_plain = all(pattern.is_plain for pattern in own)
@@ -37,15 +47,33 @@ class FreeText:
 
     def hide(self, text: Bytes, bounds: Ints) -> None:
         """Overwrite each stretch of free text, in layouts that lie end to end."""
-        self._hide(text, *data_files(text), TELLING_FILE)
-        if self._is_plain:
-            self._hide(text, *hashes(text))
-            self._hide(text, *sequences(text))
         places = cache(partial(_places, text | np.uint8(32)))
+        self._hide_identifiers(text, bounds, places(RESULTS))
         for kind in self._kinds:
             signs = places(kind.signs)
             if len(signs := signs[text[signs] != HIDDEN]):
                 self._hide(text, *_stretches(text, bounds, signs, kind), kind.unless, kind.is_sure)
+
+    def _hide_identifiers(self, text: Bytes, bounds: Ints, results: Ints) -> None:
+        """Beside a result, or in a line that tells of no event or fact: a pattern may need them."""
+        found = [(*files(text, MEDIA + OTHER_DATA * self._is_plain), TELLING_FILE)]
+        if self._is_plain:
+            found += (*hashes(text), ""), (*sequences(text), "")
+        edges = np.sort(np.concatenate([side for *sides, _ in found for side in sides]))
+        if not len(edges):
+            return
+        is_open = np.zeros(len(bounds), np.bool_)
+        is_open[_owners(bounds, results[edges.searchsorted(results, "right") % 2 == 0])] = True
+        if self._is_plain:
+            has_any = np.bincount(_owners(bounds, edges), minlength=len(bounds)) > 0
+            others = np.flatnonzero(has_any & ~is_open)
+            layouts = arrow.binary(text, bounds).take(arrow.from_numpy(others)).to_pylist()
+            is_open[np.delete(others, list(self._notes(layouts)))] = True
+        for starts, ends, unless in found:
+            kept = is_open[_owners(bounds, starts)] & (text[starts] != HIDDEN)
+            if unless:
+                kept &= ~_holds(_following(text, ends), VALUE_FOLLOWS)
+            self._hide(text, starts[kept], ends[kept], unless)
 
     def _hide(
         self, text: Bytes, starts: Ints, ends: Ints, unless: str = "", is_sure: bool = True
@@ -64,9 +92,18 @@ class FreeText:
         _overwrite(text, starts[~stays], ends[~stays])
 
 
+def _owners(bounds: Ints, places: Ints) -> Ints:
+    return bounds.searchsorted(places, side="right") - 1
+
+
+def _following(text: Bytes, ends: Ints, length: int = 8) -> pa.Array:
+    following = text.take(ends[:, None] + np.arange(length), mode="clip")
+    return arrow.binary(following.ravel(), np.arange(len(ends) + 1) * length)
+
+
 def _stretches(text: Bytes, bounds: Ints, signs: Ints, kind: Kind) -> tuple[Ints, Ints]:
     """Of the layouts that hold a sign. One that names a result must do so outside them all."""
-    owners = bounds.searchsorted(signs, side="right") - 1
+    owners = _owners(bounds, signs)
     chosen = np.flatnonzero(np.bincount(owners))
     layouts = arrow.binary(text, bounds).take(arrow.from_numpy(chosen))
     if not automaton(f"(?i){kind.pattern}").search(arrow.bytes_of(layouts)[0].tobytes()):

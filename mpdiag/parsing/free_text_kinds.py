@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mpdiag.parsing.identifiers import TABLES
+from mpdiag.parsing.identifiers import OTHER_DATA
 from mpdiag.parsing.names import SPLIT_WORDS, TELLING_WORDS
 
 RESULTS = (b"oss", b"acc", b"rew", b"ppl")
@@ -55,11 +55,12 @@ _SPLIT = _any(*SPLIT_WORDS)
 _OPENING = r"(?:(?:[^=:|\r\n0 .-]|0+[., ]+[^=:|\r\n0])[^=:|\r\n]*)?"
 _NO_FRACTION = r"(?:[^=:|\r\n0]|0+\.?[^=:|\r\n0.])*"
 
+_NOT_FINITE = r"(?:^|[^a-z])(?:nan|inf(?:inity)?)(?:$|[^a-z])"
 _TELLS = _any(
-    r"(?:^|[^a-z])(?:nan|inf(?:inity)?)(?:$|[^a-z])",
+    _NOT_FINITE,
     r"""^\w+["']?[=:] ?["'][-+]?[0.][0.e+-]*[^ "']{0,8}["']$""",  # a value with its unit
     # A split's name, or its file.
-    rf"^(?:\w+\W+)?(?:\S*[^a-z ])?{_SPLIT}(?:\Wset)?[^a-z]*(?:\.{_any(*TABLES)})?\W*$",
+    rf"^(?:\w+\W+)?(?:\S*[^a-z ])?{_SPLIT}(?:\Wset)?[^a-z]*(?:\.{_any(*OTHER_DATA)})?\W*$",
 )
 _LONG_NAME, _SHORT_NAME = (
     _any(*(word for word in (*TELLING_WORDS, "rank", "time") if (len(word) > 3) is is_long))
@@ -68,7 +69,8 @@ _LONG_NAME, _SHORT_NAME = (
 _NAME = rf"(?:{_LONG_NAME}\w*|(?:^|[^a-z]){_SHORT_NAME})"
 # After any other name, a bare whole number is a part of the sentence: "it 3", "the top 10".
 _TAKES_WHOLE = (
-    r"(?:^|[^a-z])(?:step|epoch|iter|iteration|batch|rank|loss|scale|norm|acc(?:uracy)?|lr)"
+    r"(?:^|[^a-z])(?:step|epoch|iter|iteration|batch|rank"
+    r"|loss|acc|accuracy|reward|ppl|perplexity|lr|scale|norm)"
 )
 _SPEAKS_OF_THE_TRAINING = _any(
     _TELLS,
@@ -80,10 +82,9 @@ _SPEAKS_OF_THE_TRAINING = _any(
     r"""[a-z]["']?(?:[=:] ?-?0+\W*$|[=:\s]+-?0+\.0(?:.*[^"'\]])?$)""",
 )
 
-# "Saving model.npz" is an event, and "val.txt: loss 0.3" an evaluation.
-TELLING_FILE = _any(
-    r"^(?:model|checkpoints?|ckpt)\b", rf"(?:^|[^a-z]){_SPLIT}[^a-z]*\.{_any(*TABLES)}$"
-)
+# "val.txt: loss 0.3" is an evaluation, and "loss/wiki.txt 0.3" a value.
+TELLING_FILE = _any(_NOT_FINITE, rf"(?:^|[^a-z]){_SPLIT}[^a-z]*\.{_any(*OTHER_DATA)}$")
+VALUE_FOLLOWS = r"""^["']?[=: ]+(?:-?0|nan|-?inf\b)"""
 KINDS = (
     Kind(
         _any(

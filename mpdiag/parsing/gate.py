@@ -42,9 +42,15 @@ class _Phrase(NamedTuple):
 
 
 def _phrase(text: str) -> _Phrase:
-    """A space is any gap, and a 0 any number."""
-    pieces = (r"\s+" if c == " " else r"[0\xff]" if c == "0" else _escaped(c) for c in text)
-    return _Phrase("".join(pieces), len(text))
+    """A space is any gap, and a digit any number. RE2 knows the case only of ASCII here."""
+
+    def piece(character: str) -> str:
+        if character in " 0123456789":
+            return r"\s+" if character == " " else r"[0-9\xff]+"
+        cases = [character] if character.isascii() else [character, character.upper()]
+        return f"(?:{'|'.join(map(_escaped, cases))})"
+
+    return _Phrase("".join(map(piece, text)), len(text))
 
 
 def _either(phrases: list[_Phrase]) -> _Phrase:

@@ -15,9 +15,21 @@ from mpdiag.parsing.arrays import Bytes, Ints, Mask, turns
 _LOWER = np.uint8(32)  # the bit that makes a letter small; a digit has it too
 _IN_WORD = np.isin(np.arange(256), list(f"{string.ascii_letters}0_".encode()))
 _IN_PATH = bytes(bool(is_word or code in b"./-") for code, is_word in enumerate(_IN_WORD))
-TABLES = ("h0", "tar", "parquet", "arrow", "tfrecord", "jsonl", "txt")
-_MEDIA = "jpg jpeg png tif tiff webp dcm nii wav flac mp0 avi npy npz"
-_EXTENSIONS = np.array([*TABLES, *_MEDIA.split()], "S8")
+MEDIA = ("jpg", "jpeg", "png", "nii", "wav", "flac", "mp0", "npy", "npz")
+OTHER_DATA = (
+    "tif",
+    "tiff",
+    "webp",
+    "dcm",
+    "avi",
+    "h0",
+    "tar",
+    "parquet",
+    "arrow",
+    "tfrecord",
+    "jsonl",
+    "txt",
+)
 _UUID_DASHES = np.array([8, 13, 18, 23])
 
 
@@ -44,10 +56,7 @@ def hashes(text: Bytes) -> tuple[Ints, Ints]:
     if not len(edges):
         return starts, ends
     is_hash = np.logical_or.reduceat(is_letter & (letter != ord("e") - ord("a")), edges)[::2]
-    # A status such as 0xC0000005 has only eight.
-    is_address = (
-        (text[starts - 2] == ord("0")) & (text[starts - 1] == ord("x")) & (ends - starts > 8)
-    )
+    is_address = (text[starts - 2] == ord("0")) & (text[starts - 1] == ord("x"))
     dashes = text.take(starts[:-1, None] + _UUID_DASHES, mode="clip") == ord("-")
     uuids = np.flatnonzero((ends[1:] - starts[:-1] == 36) & dashes.all(axis=1))
     ends[uuids], is_hash[uuids], is_hash[uuids + 1] = ends[uuids + 1], True, False
@@ -61,12 +70,12 @@ def sequences(text: Bytes) -> tuple[Ints, Ints]:
     return _words(text, edges[::2], edges[1::2])
 
 
-def data_files(text: Bytes) -> tuple[Ints, Ints]:
+def files(text: Bytes, extensions: tuple[str, ...]) -> tuple[Ints, Ints]:
     dots = np.flatnonzero((text[:-1] == ord(".")) & (text[1:] >= ord("A")))
     extension = text.take(dots[:, None] + np.arange(1, 9), mode="clip")
     is_within = np.logical_and.accumulate(_IN_WORD[extension], axis=1)
     words = ((extension | _LOWER) * is_within).view(np.uint64)[:, 0]
-    found = np.isin(words, _EXTENSIONS.view(np.uint64)) & _IN_WORD[text[dots - 1]]
+    found = np.isin(words, np.array(extensions, "S8").view(np.uint64)) & _IN_WORD[text[dots - 1]]
     ends = dots[found] + 1 + is_within[found].sum(axis=1)
     if not len(ends):
         return ends, ends

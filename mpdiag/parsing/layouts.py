@@ -27,7 +27,7 @@ def _table(characters: bytes) -> NDArray[np.bool_]:
 _LETTERS = bytes(range(65, 91)) + bytes(range(97, 123))
 _LETTER = _table(_LETTERS)
 _JOINS_NAME = _table(_LETTERS + b"@#_")
-_NO_SIGN_AFTER = _table(_LETTERS + b"0123456789-_)]%")
+_NO_SIGN_AFTER = _table(_LETTERS + b"0123456789-_)]%" + bytes([HIDDEN]))
 _OPENS_FRACTION = _table(b" \t=:(-")
 
 

@@ -80,7 +80,8 @@ class Parser:
     def _match(self, text: bytes, start: int, end: int) -> Records:
         # A table's rows and a notebook's code come as blank lines, perhaps by the million.
         blank = min(len(text) - len(text.lstrip(b"\n")), len(text) - 1)
-        lines = text[blank : max(len(text.rstrip(b"\n")), blank) + 1]
+        last = len(text.rstrip(b"\n")) if text.endswith(b"\n\n") else len(text)  # it copies
+        lines = text[blank : max(last, blank) + 1]
         records = engine.match(lines, advance(start, text[:blank]), self._planner)
         records.lines = (end - 1) >> LINE_SHIFT
         return records

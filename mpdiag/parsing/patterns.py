@@ -18,8 +18,8 @@ from mpdiag.parsing.records import Fact, Split
 _NUMBER = r"(?:[-+]?(?:\d+(?:,\d+)*(?:\.\d+)?(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?)\b))"
 _PLACEHOLDER = re.compile(r"(?<!\\[pPN])(?<!\\)\{([A-Za-z_]\w*)?\}")
 _PLAIN = re.compile(
-    r"(?:\\[^\w]|\\[bsS]|\{\w*\}|\.[*+]\??(?= ?[A-Za-z]|$)|\[[ :=,|]+\]|\(\?(?::|i\)|P<path>)"
-    r"|[^\\\[{(.])*+"
+    r"(?:\\[^\w]|\\[bs]|\{\w*\}|\.[*+]\??(?= ?[A-Za-z]|$)|\[[ :=,|]+\]|\(\?(?::|i\))"
+    r"| \(\?P<path>\\S\+\)$|[^\\\[{(.])*+"
 )
 PATIENCE = 1.0  # seconds for one pattern on one line
 _SLOW, _BUDGET = 0.005, 3.0  # seconds: a slow line, and all such lines of one pattern together

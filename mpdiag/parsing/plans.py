@@ -76,7 +76,7 @@ class Planner:
         """`kinds` holds the names that the user has given a meaning, in lower case."""
         self._kinds = kinds
         self._patterns = [pattern for format in formats for pattern in format.patterns]
-        self.free_text = FreeText(self._has_event, [p for p in self._patterns if p.is_users])
+        self.free_text = FreeText(self._patterns, self._has_event)
         self._event_words = Sieve([(p.needs, p.any_case) for p in self._patterns if p.event])
         markers = [(marker, format.name) for format in formats for marker in format.markers]
         self._hints: list[tuple[str, Pattern | str]] = [

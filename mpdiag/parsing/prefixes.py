@@ -17,14 +17,15 @@ _ZONE = r"(?:Z|[-+]\d+:?\d*| UTC)?"
 _CLOCK = rf"(?P<clock>\d+:\d+:\d+)(?P<milli>,\d+)?(?:\.\d+)?(?: ?(?P<half>[AP]M))?{_ZONE}"
 _MONTH = r"(?:[A-Z][a-z]{2},? )?(?:\d+ )?(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[ \d]+"
 _LEVEL = r"(?:INFO|DEBUG|WARN(?:ING)?|ERROR|CRITICAL|FATAL)\b"
+_HOST = r"(?:[\w.-]|(?<=\.)/)*"  # a hash in it shows as a path
 _PIECES = (
     r"[>|\]):-] ",
     r"\[(?:rank|default|RANK|Rank)[ :=]?(?P<rank>\d+)(?:/\d+)?\]:?",
     r"\[\d+,(?P<rank>\d+)\]<std(?:out|err)>:",  # mpirun
     r"\(\S+ pid=\d+(?:, ip=[\d.]+)?\)",  # Ray
     r"\[pod/[^\]]+\]",  # kubectl
-    r"[a-z][\w.-]*[-_]\d+ \| ",  # docker compose
-    r"(?:[\d.]+\.\d+|(?:node|worker|host|gpu|localhost)[\w.-]*): ",  # pdsh
+    rf"[a-z]{_HOST}[-_]\d+ \| ",  # docker compose
+    rf"(?:[\d.]+\.\d+|(?:node|worker|host|gpu|localhost){_HOST}): ",  # pdsh
     # srun's task number, or else a step that has no name: only the whole log can tell.
     r"(?P<label>\d+): ",
     rf"\[?[IWEF]?(?P<packed>\d+) {_CLOCK} (?:(?P<process>\d+) )?\S+:\d+\]",  # glog and absl

@@ -118,7 +118,8 @@ class Records:
 def require_few(forms: Sized) -> None:
     if len(forms) > MOST_SERIES:
         raise UnreadableLogError(
-            f"its lines name over {MOST_SERIES:,} series; keep those that matter with grep"
+            f"its lines name over {MOST_SERIES:,} series, or sets of them; "
+            "keep those that matter with grep"
         )
 
 
