@@ -7,12 +7,19 @@ import json
 import math
 import random
 import string
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 Lines = Callable[[random.Random], Iterator[str]]
 LOGS: dict[str, Lines] = {}
-_CLOSINGS = {"trainer-state": "{}]}\n", "notebook": '""\n]}]}]}\n'}  # of the documents
+_CLOSINGS = {  # of the documents
+    "trainer-state": "{}]}\n",
+    "keyed-json": '"0": {}}',
+    "notebook": '""\n]}]}]}\n',
+    "one-line-notebook": '""]}]}]}',
+    "papermill": "{}]}]}\n",
+}
 
 
 def log(lines: Lines) -> Lines:
@@ -26,7 +33,7 @@ def make(name: str, size: int, folder: Path, seed: int = 0) -> Path:
         draft = path.with_suffix(".part")
         with draft.open("wb") as file:
             for text in LOGS[name](random.Random(seed)):
-                if file.write(text.encode()) and file.tell() >= size and text.endswith("\n"):
+                if file.write(text.encode()) and file.tell() >= size and text.endswith(("\n", ",")):
                     break
             file.write(_CLOSINGS.get(name, "").encode())
         draft.replace(path)
@@ -79,8 +86,8 @@ def caffe(rng: random.Random) -> Iterator[str]:
 
 
 @log
-def home_made(rng: random.Random) -> Iterator[str]:
-    for step, loss in _curve(rng):
+def home_made(rng: random.Random, first: int = 1) -> Iterator[str]:
+    for step, loss in _curve(rng, first):
         yield (
             f"{_stamp(step * 0.3)} INFO train: step {step} | loss {loss:.4f}"
             f" | lr {3e-4 / (1 + step / 1e5):.2e} | grad_norm {rng.uniform(0.5, 2):.3f}"
@@ -177,9 +184,32 @@ def trainer_state(rng: random.Random) -> Iterator[str]:
 
 
 @log
+def keyed_json(rng: random.Random) -> Iterator[str]:
+    """A key for each step, as pandas writes it."""
+    yield "{"
+    for step, loss in _curve(rng):
+        yield f'"{step}":{{"step":{step},"loss":{loss:.10f},"acc":{1 - loss / 8:.10f}}},'
+
+
+@log
 def notebook(rng: random.Random) -> Iterator[str]:
     yield '{"cells": [{"cell_type": "code", "outputs": [{"output_type": "stream", "text": [\n'
     yield from (f"     {json.dumps(line)},\n" for line in home_made(rng))
+
+
+@log
+def one_line_notebook(rng: random.Random) -> Iterator[str]:
+    yield '{"cells":[{"cell_type":"code","outputs":[{"output_type":"stream","text":['
+    yield from (f"{json.dumps(line)}," for line in home_made(rng))
+
+
+@log
+def papermill(rng: random.Random) -> Iterator[str]:
+    """A notebook with an output for each print."""
+    yield '{"cells": [{"cell_type": "code", "outputs": [\n'
+    for line in home_made(rng):
+        output = {"name": "stdout", "output_type": "stream", "text": [line]}
+        yield json.dumps(output, indent=1) + ",\n"
 
 
 @log
@@ -206,6 +236,20 @@ def noise(rng: random.Random) -> Iterator[str]:
 
 
 @log
+def debug(rng: random.Random) -> Iterator[str]:
+    """NCCL, a data loader and a server all tell what they do."""
+    words = _words(rng)
+    for step, line in enumerate(home_made(rng)):
+        head, request = f"{_stamp(step * 0.3)} DEBUG", uuid.UUID(int=rng.getrandbits(128))
+        yield (
+            f"{line}node1:41:43 [0] NCCL INFO AllReduce: sendbuff 0x7f{rng.getrandbits(40):010x}"
+            f" count {rng.randrange(10**7)} datatype 7 op 0 root 0 [nranks=8]\n"
+            f"{head} loading /data/train/{rng.choice(words)}/{rng.choice(words)}_{step}.JPEG\n"
+            f"{head} finished request {request} in {rng.random():.2f}s, batch size 4\n"
+        )
+
+
+@log
 def tracebacks(rng: random.Random) -> Iterator[str]:
     """An error is caught and printed at every step."""
     for step, loss in _curve(rng):
@@ -228,6 +272,14 @@ def checkpoints(rng: random.Random) -> Iterator[str]:
     """A checkpoint is saved after every ten steps."""
     for step, line in enumerate(home_made(rng)):
         yield line + f"Saved checkpoint to out/step_{step}.pt\n" * (step % 10 == 9)
+
+
+@log
+def resumes(rng: random.Random) -> Iterator[str]:
+    """After every 200,000 steps, the job goes back by a thousand."""
+    for first in itertools.count(1, 199_000):
+        yield f"Resuming from checkpoint out/step_{first - 1}.pt\n" * (first > 1)
+        yield from itertools.islice(home_made(rng, first), 200_000)
 
 
 @log
