@@ -25,6 +25,7 @@ from mpdiag.runs.stretch import Stretch
 _SIGNS_OF_TRAINING = RESULTS | {"lr", "grad_norm", "loss_scale", "overflow"}
 _SET_UP = 50  # lines; a first evaluation stands closer than this to the first step
 _KEEPS_COMING = 4  # places among the spine's values; a setting may be repeated at a few
+_FEW_RUNS, _SHORT = 50, 30_000  # attempts count as runs; values
 _OF_THE_LAUNCH = ("library", "precision", "device", "devices")
 
 
@@ -39,7 +40,16 @@ def assemble(records: Records) -> list[Run]:
     for earlier, run in pairwise(runs):
         if not run.happened("start"):  # the same launch, as of the next fold
             run.facts = {k: v for k, v in earlier.facts.items() if k in _OF_THE_LAUNCH} | run.facts
+    if sum(1 + len(run.abandoned) for run in runs) <= _FEW_RUNS:
+        _detach_short_series(runs)
     return runs
+
+
+def _detach_short_series(runs: list[Run]) -> None:
+    """A resumed run has its own copy. A few values must not keep the log's columns alive too."""
+    if any(run.abandoned for run in runs):
+        for run in (version for run in runs for version in (run, *run.abandoned)):
+            run.series = [s.take(np.arange(len(s))) if len(s) < _SHORT else s for s in run.series]
 
 
 def _lanes(blocks: list[Block]) -> list[list[Block]]:
