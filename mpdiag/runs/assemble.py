@@ -48,8 +48,8 @@ def assemble(records: Records) -> list[Run]:
 def _detach_short_series(runs: list[Run]) -> None:
     """A resumed run has its own copy. A few values must not keep the log's columns alive too."""
     if any(run.abandoned for run in runs):
-        for run in (version for run in runs for version in (run, *run.abandoned)):
-            run.series = [s.take(np.arange(len(s))) if len(s) < _SHORT else s for s in run.series]
+        for one in (version for run in runs for version in (run, *run.abandoned)):
+            one.series = [s.take(np.arange(len(s))) if len(s) < _SHORT else s for s in one.series]
 
 
 def _lanes(blocks: list[Block]) -> list[list[Block]]:
