@@ -65,7 +65,7 @@ def read_job(
             raise UnreadableLogError(_nothing_recognised(reading.logs[0], records))
         named = tuple((logs[part.file].path, part.lines_before) for part in parts)
         for run in reading.runs:
-            for version in (run, *run.abandoned):
+            for version in run.versions:
                 version.parts = named
         del files, records  # or they would be held for as long as the logs stay open
         yield reading

@@ -85,7 +85,7 @@ class Judge:
         else:
             self._tell_calm(diagnosis, read_whole)
         diagnosis.summary = f"{diagnosis.summary} {stop}".rstrip()
-        for version in (run, *run.abandoned):
+        for version in run.versions:
             version.answers.clear()
         return diagnosis
 

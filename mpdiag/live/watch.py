@@ -193,7 +193,7 @@ class Watch:
         """Lines are numbered within each file that has borne the name."""
         name, starts = self._setting.name, [0, *self._log.breaks]
         names = [f"{name} (earlier, {n})" for n in range(1, len(starts))] + [name]
-        for version in (run, *run.abandoned):
+        for version in run.versions:
             version.parts = tuple(zip(names, starts, strict=True))
 
     def _show_status(self) -> None:

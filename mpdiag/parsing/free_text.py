@@ -135,7 +135,7 @@ def _matches(texts: pa.Array, pattern: str) -> tuple[Ints, Ints]:
     marking = b"%c\\0%c" % (_MARK, _MARK)
     marked, bounds = arrow.bytes_of(pc.replace_substring_regex(texts, f"(?i){pattern}", marking))
     marks = np.flatnonzero(marked == _MARK)
-    row = bounds.searchsorted(marks, side="right") - 1
+    row = _owners(bounds, marks)
     earlier = np.arange(len(marks)) - marks.searchsorted(bounds)[row]  # marks in the same text
     return marks - bounds[row] - earlier, row
 

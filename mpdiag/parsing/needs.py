@@ -10,7 +10,7 @@ _TOKEN = re.compile(
     r"|\(\?[a-z]+\)|\((?:\?(?:P?<\w+>|<?[=!]|[a-z-]*:|>))?|[^\\\[{()|?*+.^$]+|.",
     re.DOTALL,
 )
-_COUNT = re.compile(r"\{(?!\})(\d*)(?:,\d*)?\}")
+_REPEAT = re.compile(r"[?*+]|\{(?!\})(\d*)(?:,\d*)?\}")
 _FEW_CHARACTERS = re.compile(r"\[(?!\^)(-?[^\\\[\]0-9-]{1,6})\]")
 # Any of these branches, and of a branch all the parts, one right after the other.
 Needs = list[list["str | Needs"]]
@@ -36,12 +36,12 @@ def _group(tokens: Iterator[str], lower: bool) -> Needs:
             inner = _group(tokens, lower)
             around: Needs = [[UNKNOWN, inner] if token == "(?<=" else [inner, UNKNOWN]]
             parts.append(UNKNOWN if token[-1] == "!" else around if token[-1] == "=" else inner)
-        elif token in "?*+" or (count := _COUNT.fullmatch(token)):
+        elif repeat := _REPEAT.fullmatch(token):
             last = parts.pop() if parts else UNKNOWN
             if joins and isinstance(last, str) and len(last) > 1:
                 parts.append(last[:-1])
                 last = last[-1]
-            is_needed = token == "+" or (token[0] == "{" and count and int(count[1] or 0))
+            is_needed = token == "+" or int(repeat[1] or 0) > 0
             parts += [[[last], []]] if token == "?" else [last, UNKNOWN] if is_needed else [UNKNOWN]
         elif few := _FEW_CHARACTERS.fullmatch(token):
             parts.append([[mark] for mark in (few[1].lower() if lower else few[1])])

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mpdiag.parsing.arrays import as_slice
+from mpdiag.parsing.arrays import as_slice, lengths
 from mpdiag.parsing.bars import find_bar
 from mpdiag.parsing.fields import NON_FINITE, NUMBER, Draft, N, Shape
 from mpdiag.parsing.names import RESULTS, counter_of, kind_of, meaning_of
@@ -88,9 +88,7 @@ def _named(block: Block, headers: Mapping[str, list[int]]) -> list[Block]:
     fitting.sort(key=len)  # on one line, the closest fit wins
     places = {at: i for i, c in reversed(list(enumerate(fitting))) for at in headers["\t".join(c)]}
     at, which = np.array(sorted(places.items())).T
-    counts = np.diff(
-        block.position.searchsorted(at, side="right"), prepend=0, append=len(block.position)
-    )
+    counts = lengths(block.position.searchsorted(np.asarray(at), side="right"), len(block.position))
     chosen = np.repeat(np.append(-1, which).astype(np.int32), counts)
     return [
         _with_names(block.take(as_slice(chosen == index)), fitting[index])

@@ -72,7 +72,7 @@ class _Progress:
     """Where the training printed a value, and where it was launched."""
 
     def __init__(self, run: Run) -> None:
-        clocks = [attempt.spine for attempt in (run, *run.abandoned) if attempt.spine]
+        clocks = [attempt.spine for attempt in run.versions if attempt.spine]
         lines = [clock.line for clock in clocks] or [np.empty(0, np.int64)]
         ordered = np.sort(lines[0]) if len(lines) == 1 else np.unique(np.concatenate(lines))
         self._view = ordered.data  # quicker to search for one line at a time

@@ -40,15 +40,15 @@ def assemble(records: Records) -> list[Run]:
     for earlier, run in pairwise(runs):
         if not run.happened("start"):  # the same launch, as of the next fold
             run.facts = {k: v for k, v in earlier.facts.items() if k in _OF_THE_LAUNCH} | run.facts
-    if sum(1 + len(run.abandoned) for run in runs) <= _FEW_RUNS:
-        _detach_short_series(runs)
+    _detach_short_series(runs)
     return runs
 
 
 def _detach_short_series(runs: list[Run]) -> None:
     """A resumed run has its own copy. A few values must not keep the log's columns alive too."""
-    if any(run.abandoned for run in runs):
-        for one in (version for run in runs for version in (run, *run.abandoned)):
+    versions = [version for run in runs for version in run.versions]
+    if len(runs) < len(versions) <= _FEW_RUNS:
+        for one in versions:
             one.series = [s.take(np.arange(len(s))) if len(s) < _SHORT else s for s in one.series]
 
 
@@ -152,7 +152,7 @@ def _describe(run: Run, records: Records, streams: list[Stream], notes: list[Not
             told = {name: fact for name, fact in note.details.items() if fact or fact is False}
             facts |= told  # a count of 0 is a setting that was left unset
             fact_lines |= dict.fromkeys(told, note.position >> LINE_SHIFT)
-    for version in (run, *run.abandoned):
+    for version in run.versions:
         version.lines = (min(ends) >> LINE_SHIFT, max(ends) >> LINE_SHIFT)
         if version.unit == "entry" and facts.get("prints_every_step"):
             version.unit = "step"

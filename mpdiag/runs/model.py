@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mpdiag.parsing.arrays import Choice, Floats
 from mpdiag.parsing.names import RESULTS
+from mpdiag.parsing.positions import Lines
 from mpdiag.parsing.records import Fact, Split
 
 
@@ -31,7 +31,7 @@ class Series:
     split: Split
     metric: str
     kind: str
-    line: NDArray[np.int32]
+    line: Lines
     step: Floats
     value: Floats
     epoch: Floats | None = None
@@ -97,6 +97,11 @@ class Run:
     parts: tuple[tuple[str, int], ...] = (("-", 0),)
     # What several rules ask of it, for as long as it is judged.
     answers: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def versions(self) -> list[Run]:
+        """The run itself, and its abandoned attempts."""
+        return [self, *self.abandoned]
 
     @property
     def spine(self) -> Series | None:

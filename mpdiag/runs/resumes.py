@@ -15,9 +15,7 @@ from mpdiag.runs.stream import Stream, between, selection
 from mpdiag.runs.tidy import copies
 
 _MOST_ATTEMPTS = 10  # each is judged as a run of its own
-_LEAD_IN = (
-    20_000  # values before those that an attempt lost; the run itself has all the earlier ones
-)
+_LEAD_IN = 20_000  # values before those that an attempt lost; the run has all the earlier ones
 
 
 class Setbacks(NamedTuple):

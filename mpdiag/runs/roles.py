@@ -165,7 +165,6 @@ def repeats_another(stream: Stream, player: Stream) -> bool:
     beside = player.value
     if not np.array_equal(step := stream.counters["step"], player.counters["step"]):
         beside = beside.take(player.counters["step"].searchsorted(step), mode="clip")
-    differs = stream.value != beside
-    value, beside = stream.value[differs], beside[differs]
-    is_close = np.abs(value / beside - 1) <= _SAME_DIGITS
-    return bool((is_close | (np.isnan(value) & np.isnan(beside))).all())
+    return (stream.value == beside).all() or np.allclose(
+        stream.value, beside, rtol=_SAME_DIGITS, atol=0, equal_nan=True
+    )

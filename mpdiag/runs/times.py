@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Floats
+from mpdiag.parsing.arrays import Floats, lengths
 
 _DAY = 86400
 _SHORTEST_MONTH = 28 * _DAY
@@ -21,7 +21,7 @@ def _past_midnight(time: Floats) -> Floats:
     turns = time[1:] - time[:-1] < -period / 2
     if not turns.any():
         return time
-    days = np.diff(np.flatnonzero(turns), prepend=-1, append=len(turns))  # their lengths
+    days = lengths(np.flatnonzero(turns) + 1, len(time))
     mended = np.repeat(np.arange(len(days), dtype=np.float64) * period, days)
     mended += time
     return mended

@@ -31,6 +31,11 @@ def decode(pieces: Iterable[bytes]) -> Iterator[bytes]:
         yield text.encode()
 
 
+def masked_escapes(text: bytes) -> bytes:
+    """JSON of the same length, in which each quote that is left opens or closes a string."""
+    return text.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in text else text
+
+
 def clean(text: bytes) -> bytes:
     """Remove escape sequences, and turn each run of backspaces or NULs into a carriage return."""
     if b"\x00" in text or b"\x08" in text:

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from mpdiag.source.clean import masked_escapes
+
 # What stands between the texts of two outputs. Under papermill, each redraw of a bar is one.
 _SEAM = rb'\s*+\},\s*+\{(?:\s*+"(?:name|output_type)": ?"st(?:dout|derr|ream)",){2}\s*+"text": ?'
 _ANY_SEAM = re.compile(rb'"(?=[\s\]}])\s*+\]?%s\[?\s*+"' % _SEAM)
@@ -59,7 +61,7 @@ def unfolded(pieces: Iterable[bytes]) -> Iterator[bytes]:
     held, within = b"", None
     for piece in chain(pieces, [b" " * _AHEAD]):
         text, at, parts = held + piece, 0, list[bytes]()
-        masked = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        masked = masked_escapes(text)
         while found := within.match(masked, at) if within else _BULKY.search(text, at):
             if not within:
                 parts += text[at : found.start()], b'"text": [\n"'

@@ -5,7 +5,6 @@ What is left of an item, its skeleton, is the same for most items, and so is par
 
 from __future__ import annotations
 
-import re
 import string
 from array import array
 from collections.abc import Iterable, Iterator
@@ -19,9 +18,9 @@ from mpdiag.parsing.arrays import Bytes, Ints, Mask, turns, within
 from mpdiag.parsing.positions import START, advance, of_pieces
 from mpdiag.parsing.structured.columns import LONGEST_NUMBER
 from mpdiag.parsing.structured.json_numbered import NumberedObjects
+from mpdiag.source.clean import masked_escapes
 
 PHASE_KEYS = ("phase", "split", "mode")  # within a list, only these keep their text
-_ESCAPE = re.compile(rb"\\.")
 # Strict JSON has no NaN, so writers quote it, and some quote every number.
 _QUOTED_NUMBER = r"(?i)-?(?:(?:0|[1-9]\d*)(?:\.\d+)?(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 _RECORDS = (b"{", b"[")  # how an item begins that is more than one value
@@ -170,8 +169,7 @@ def mended(text: bytes, whole: int) -> bytes:
 
 
 def _quotes(text: bytes) -> Ints:
-    plain = _ESCAPE.sub(b"__", text) if b"\\" in text else text
-    return np.flatnonzero(np.frombuffer(plain, np.uint8) == ord('"'))
+    return np.flatnonzero(np.frombuffer(masked_escapes(text), np.uint8) == ord('"'))
 
 
 def _settle_strings(data: Bytes, classes: Bytes, quotes: Ints, marks: Ints, in_list: Mask) -> None:

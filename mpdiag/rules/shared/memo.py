@@ -18,13 +18,11 @@ T = TypeVar("T")
 def per_run(ask: Callable[Concatenate[Run, P], T]) -> Callable[Concatenate[Run, P], T]:
     """Keep the answers with the run, which must not change while it is judged."""
     defaults = [p.default for p in inspect.signature(ask).parameters.values()][1:]
-    quiet, usual = np.errstate(all="ignore")(ask), (ask.__qualname__, *defaults)
+    quiet = np.errstate(all="ignore")(ask)
 
     @wraps(ask)
     def remembered(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        key = (
-            (usual[0], *args, *defaults[len(args) :], *kwargs.items()) if args or kwargs else usual
-        )
+        key = (ask.__qualname__, *args, *defaults[len(args) :], *kwargs.items())
         if key not in run.answers:
             run.answers[key] = quiet(run, *args, **kwargs)
         answer: T = run.answers[key]

@@ -70,8 +70,8 @@ def block_medians(values: Floats, at_most: int = 256, min_size: int = 1) -> Bloc
     offsets = np.arange(0, size, -(-size // 255) | 1)
     rows = values.take(edges[:-1, None] + offsets)
     rows.sort()
-    low, high = rows[:, (len(offsets) - 1) // 2], rows[:, len(offsets) // 2]
-    return Blocks(low if len(offsets) % 2 else low / 2 + high / 2, edges[:-1], edges[1:])
+    level = rows[:, (len(offsets) - 1) // 2] / 2 + rows[:, len(offsets) // 2] / 2
+    return Blocks(level, edges[:-1], edges[1:])
 
 
 def stretches(mask: Mask) -> tuple[Ints, Ints]:
