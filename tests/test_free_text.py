@@ -43,6 +43,7 @@ LINES = {
     "uuid": lambda rng, n: f"step {n} {uuid.UUID(int=rng.getrandbits(128))} loss 0.{n}",
     "id": lambda rng, n: f"step={n} request_id={word(rng)}{n}Zq loss=0.{n}",
     "file": lambda rng, n: f"step {n} {word(rng)}/x{n}y300.jpg loss 0.{n}",
+    "shard": lambda rng, n: f"step {n} {word(rng)}.tfrecords loss 0.{n}",
     "url": lambda rng, n: f"step={n} url=s3://{word(rng)}/{word(rng)} loss=0.{n}",
     "quoted": lambda rng, n: f"step {n} prompt='{words(rng)} x = {n}' loss 0.{n}",
     "bare": lambda rng, n: f"step {n} | sample: {words(rng)} | loss 0.{n}",
@@ -217,6 +218,10 @@ def test_a_hash_in_a_prefix_hides_no_crash(host):
 def test_a_hash_in_a_prefix_hides_no_row_of_a_table():
     lines = (f"job-7d9f8b6c54-1 | {line}" for line in ("epoch  loss", "1  0.5", "2  0.25"))
     assert values(run_of(lines), "train/loss") == [0.5, 0.25]
+
+
+def test_no_part_of_a_long_extension_joins_the_next_name():
+    assert run_of(["step 1 part-a.tfrecords loss 0.5"]).series[0].name == "loss"
 
 
 def test_a_metric_may_be_named_after_a_file():

@@ -72,9 +72,10 @@ def sequences(text: Bytes) -> tuple[Ints, Ints]:
 
 def files(text: Bytes, extensions: tuple[str, ...]) -> tuple[Ints, Ints]:
     dots = np.flatnonzero((text[:-1] == ord(".")) & (text[1:] >= ord("A")))
-    extension = text.take(dots[:, None] + np.arange(1, 9), mode="clip")
+    extension = text.take(dots[:, None] + np.arange(1, 10), mode="clip")
     is_within = np.logical_and.accumulate(_IN_WORD[extension], axis=1)
-    words = ((extension | _LOWER) * is_within).view(np.uint64)[:, 0]
+    # The first eight letters tell, so `tfrecord` stands for `tfrecords` too.
+    words = ((extension[:, :8] | _LOWER) * is_within[:, :8]).view(np.uint64)[:, 0]
     found = np.isin(words, np.array(extensions, "S8").view(np.uint64)) & _IN_WORD[text[dots - 1]]
     ends = dots[found] + 1 + is_within[found].sum(axis=1)
     if not len(ends):
