@@ -223,6 +223,19 @@ def free_text(rng: random.Random) -> Iterator[str]:
 
 
 @log
+def completions(rng: random.Random) -> Iterator[str]:
+    """Before each loss, a model works through a sum."""
+    words = _words(rng)
+    for _, loss in _curve(rng):
+        yield f"Question:\n{' '.join(rng.choices(words, k=30))}?\nResponse:\n"
+        for stage in range(1, rng.randrange(3, 9)):
+            price, count, thing = rng.randrange(99), rng.randrange(20), rng.choice(words)
+            yield f"Step {stage}: Take {count} {thing} {' '.join(rng.choices(words, k=6))}.\n"
+            yield f"Cost of {thing} = {price} * {count} = {price * count}\n"
+        yield f"{ {'loss': round(loss, 4), 'reward': 1 - loss / 8, 'learning_rate': 5e-6} }\n"
+
+
+@log
 def noise(rng: random.Random) -> Iterator[str]:
     """99 lines of 100 are chatter, and no two of them have one shape."""
     words = _words(rng)

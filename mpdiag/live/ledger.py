@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpdiag.parsing.parser import Parser
-from mpdiag.parsing.positions import LINE_SHIFT, START
+from mpdiag.parsing.parser import Parser, Place
+from mpdiag.parsing.positions import LINE_SHIFT
 from mpdiag.parsing.records import Block, Records, joined
 from mpdiag.source.clean import LONGEST_LINE, clean_chunks
 
@@ -20,7 +20,7 @@ _LOOSE_BLOCKS = 256  # a block of a few rows weighs far more than its numbers
 class Ledger:
     def __init__(self, parser: Parser) -> None:
         self._parser = parser
-        self._position, self._unfinished = START, b""
+        self._place, self._unfinished = Place(), b""
         self._all, self._view = Records(), Records()
         self._packed = 0  # how many blocks of `_all` need no more joining
         self.size = 0  # bytes of whole lines
@@ -28,10 +28,10 @@ class Ledger:
 
     def add(self, pieces: Iterable[bytes]) -> None:
         chunks = filter(None, (b"".join(clean_chunks([t])) for t in self._whole_lines(pieces)))
-        for records, after in self._parser.matched(chunks, self._position):
+        for records, after in self._parser.matched(chunks, self._place):
             self._all.extend(records)
             self._view.extend(records)
-            self._position = after
+            self._place = after
         if len(self._all.blocks) > self._packed + _LOOSE_BLOCKS:
             self._all.blocks[self._packed :] = joined(self._all.blocks[self._packed :])
             self._packed = len(self._all.blocks)

@@ -6,7 +6,12 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import re2
+
+from mpdiag import arrow
+from mpdiag.parsing.arrays import Mask
 
 _LARGEST = 64 << 20  # bytes
 
@@ -27,6 +32,22 @@ def finder(texts: Iterable[str]) -> Callable[[bytes], list[int] | None]:
         known.Add(re2.escape(text.encode()))
     known.Compile()
     return known.Match  # type: ignore[no-any-return]
+
+
+def holding(texts: pa.Array, pattern: str) -> Mask:
+    """Which texts hold a match, in any case. For small patterns: each call compiles its own."""
+    return arrow.to_mask(pc.match_substring_regex(texts, pattern, ignore_case=True))
+
+
+def any_of(*patterns: str) -> str:
+    return f"(?:{'|'.join(patterns)})"
+
+
+def escaped(text: str) -> str:
+    def byte(value: int) -> str:
+        return chr(value) if chr(value).isalnum() and value < 128 else rf"\x{value:02x}"
+
+    return "".join(map(byte, text.encode()))
 
 
 def _options(by_line: bool = False) -> Any:

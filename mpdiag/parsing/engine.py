@@ -22,15 +22,15 @@ _LONG_LINE = 2000
 _GLUED_BAR = re.compile(rb"\](?=[^\]]{0,80}?\d%\|)")
 
 
-def match(chunk: bytes, first: int, planner: Planner) -> Records:
-    """The records of a chunk whose first byte has the position `first`."""
-    shapes = Shapes(chunk, planner.free_text)
+def match(chunk: bytes, first: int, planner: Planner, before: bytes = b"") -> Records:
+    """The records of a chunk whose first byte has the position `first`, and follows `before`."""
+    shapes = Shapes(chunk, planner.free_text, before)
     long = shapes.longer_than(_LONG_LINE) if b"%" in chunk else []
     if glued := [(start, end) for start, end in long if chunk.find(b"%|", start, end) >= 0]:
         text = bytearray(chunk)
         for start, end in glued:
             text[start:end] = _GLUED_BAR.sub(b"\r", chunk[start:end])
-        shapes = shapes if text == chunk else Shapes(bytes(text), planner.free_text)
+        shapes = shapes if text == chunk else Shapes(bytes(text), planner.free_text, before)
     plans, of_shape = planner.plans(shapes.distinct)
     of_line = of_shape.astype(np.min_scalar_type(len(plans)))[shapes.shape_of_line]
     order, ends = np.argsort(of_line, kind="stable"), np.cumsum(np.bincount(of_line)).tolist()

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from mpdiag import arrow
 from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
-from mpdiag.parsing.automaton import automaton
+from mpdiag.parsing.automaton import automaton, holding
 from mpdiag.parsing.free_text_kinds import (
     KINDS,
     OF_A_STEP,
@@ -27,6 +27,7 @@ from mpdiag.parsing.free_text_kinds import (
 from mpdiag.parsing.gate import Sieve
 from mpdiag.parsing.identifiers import MEDIA, OTHER_DATA, files, hashes, sequences
 from mpdiag.parsing.patterns import Pattern
+from mpdiag.parsing.samples import Samples
 
 # No UTF-8 text holds these bytes.
 HIDDEN, _MARK = 0xFF, 0xFE
@@ -35,9 +36,11 @@ _STAND_IN = b"./x.pt"
 
 
 class FreeText:
-    def __init__(self, patterns: Sequence[Pattern], has_event: Callable[[pa.Array], Mask]) -> None:
+    def __init__(
+        self, patterns: Sequence[Pattern], has_event: Callable[[pa.Array], Mask], samples: Samples
+    ) -> None:
         """What the user's own patterns may reach into stays."""
-        self._has_event = has_event
+        self._has_event, self.samples = has_event, samples
         self._notes = Sieve([(p.needs, p.any_case) for p in patterns if p.is_note])
         own = [pattern for pattern in patterns if pattern.is_users]
         words = sorted({word for pattern in own for word in pattern.words})
@@ -72,7 +75,7 @@ class FreeText:
         for starts, ends, unless in found:
             kept = is_open[_owners(bounds, starts)] & (text[starts] != HIDDEN)
             if unless:
-                kept &= ~_holds(_following(text, ends), VALUE_FOLLOWS)
+                kept &= ~holding(_following(text, ends), VALUE_FOLLOWS)
             self._hide(text, starts[kept], ends[kept], unless)
 
     def _hide(
@@ -86,7 +89,7 @@ class FreeText:
         stays |= text[ends] == ord("(")  # tensor(0.3)
         stays |= ends - starts < len(_STAND_IN)
         for pattern in filter(None, (unless, self._own_words)):
-            stays |= _holds(stretches, pattern)
+            stays |= holding(stretches, pattern)
         if not is_sure:
             stays |= self._has_event(stretches)
         _overwrite(text, starts[~stays], ends[~stays])
@@ -117,17 +120,13 @@ def _stretches(text: Bytes, bounds: Ints, signs: Ints, kind: Kind) -> tuple[Ints
 
     is_outside = (edges.searchsorted(signs, side="right") % 2 == 0) | (kind.signs != RESULTS)
     kept = np.bincount(owners[is_outside], minlength=len(bounds))[chosen[row]] > 0
-    kept[is_bare] &= _holds(layouts.take(arrow.from_numpy(row[is_bare])), OF_A_STEP)
+    kept[is_bare] &= holding(layouts.take(arrow.from_numpy(row[is_bare])), OF_A_STEP)
     return starts[kept], ends[kept]
 
 
 def _places(text: Bytes, words: tuple[bytes, ...]) -> Ints:
     found = ((text[:-2] == a) & (text[1:-1] == b) & (text[2:] == c) for a, b, c in words)
     return np.flatnonzero(reduce(np.logical_or, found))
-
-
-def _holds(texts: pa.Array, pattern: str) -> Mask:
-    return arrow.to_mask(pc.match_substring_regex(texts, pattern, ignore_case=True))
 
 
 def _matches(texts: pa.Array, pattern: str) -> tuple[Ints, Ints]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mpdiag.parsing.automaton import any_of
 from mpdiag.parsing.identifiers import OTHER_DATA
 from mpdiag.parsing.names import SPLIT_WORDS, TELLING_WORDS
 
@@ -17,10 +18,6 @@ class Kind(NamedTuple):
     signs: tuple[bytes, ...] = RESULTS  # only lines with three such letters are searched
 
 
-def _any(*patterns: str) -> str:
-    return f"(?:{'|'.join(patterns)})"
-
-
 def _named(names: str) -> str:
     return rf"""\b(?:\w*_)?(?:{names})s?["']?(?:=|: ?)"""
 
@@ -32,14 +29,16 @@ def _quoted(words: int = 0) -> str:
         text = rf"(?:[^{quote}\\\r\n]|\\.)*"
         return quote + text + (_sentence(words, quote) + text if words else "") + quote
 
-    return _any(*map(within, "\"'"))
+    return any_of(*map(within, "\"'"))
 
 
 def _sentence(words: int, quote: str = "") -> str:
     """So many words in a row, or six characters of a script that has no spaces."""
     word = rf"[a-z\x80-\xfd][^\s0=|\\{quote}\xff]*"
     escaped = [rf"(?:\\u{_HEX}{{4}}){{6}}"] if quote else []
-    return _any(rf"{word}(?: {word}){{{words - 1}}}", r"(?:[\xe3-\xed][\x80-\xbf]{2}){6}", *escaped)
+    return any_of(
+        rf"{word}(?: {word}){{{words - 1}}}", r"(?:[\xe3-\xed][\x80-\xbf]{2}){6}", *escaped
+    )
 
 
 _HEX = "[0a-f]"
@@ -50,20 +49,20 @@ _TEXT = (
     "|target|src|tgt|input|output"
 )
 _ANY_NAME = _named("[a-z]+0*")
-_SPLIT = _any(*SPLIT_WORDS)
+_SPLIT = any_of(*SPLIT_WORDS)
 # What may stand before a sentence. A fraction at its start would be a value.
 _OPENING = r"(?:(?:[^=:|\r\n0 .-]|0+[., ]+[^=:|\r\n0])[^=:|\r\n]*)?"
 _NO_FRACTION = r"(?:[^=:|\r\n0]|0+\.?[^=:|\r\n0.])*"
 
 _NOT_FINITE = r"(?:^|[^a-z])(?:nan|inf(?:inity)?)(?:$|[^a-z])"
-_TELLS = _any(
+_TELLS = any_of(
     _NOT_FINITE,
     r"""^\w+["']?[=:] ?["'][-+]?[0.][0.e+-]*[^ "']{0,8}["']$""",  # a value with its unit
     # A split's name, or its file.
-    rf"^(?:\w+\W+)?(?:\S*[^a-z ])?{_SPLIT}(?:\Wset)?[^a-z]*(?:\.{_any(*OTHER_DATA)})?\W*$",
+    rf"^(?:\w+\W+)?(?:\S*[^a-z ])?{_SPLIT}(?:\Wset)?[^a-z]*(?:\.{any_of(*OTHER_DATA)})?\W*$",
 )
 _LONG_NAME, _SHORT_NAME = (
-    _any(*(word for word in (*TELLING_WORDS, "rank", "time") if (len(word) > 3) is is_long))
+    any_of(*(word for word in (*TELLING_WORDS, "rank", "time") if (len(word) > 3) is is_long))
     for is_long in (True, False)
 )
 _NAME = rf"(?:{_LONG_NAME}\w*|(?:^|[^a-z]){_SHORT_NAME})"
@@ -72,7 +71,7 @@ _TAKES_WHOLE = (
     r"(?:^|[^a-z])(?:step|epoch|iter|iteration|batch|rank"
     r"|loss|acc|accuracy|reward|ppl|perplexity|lr|scale|norm)"
 )
-_SPEAKS_OF_THE_TRAINING = _any(
+_SPEAKS_OF_THE_TRAINING = any_of(
     _TELLS,
     r"^\W*(?:msg|message|event|log|desc|description|phase|stage|status|mode)\b",
     rf"^\W*(?:[a-z]+[^a-z]+){{0,3}}{_SPLIT}\b",
@@ -83,11 +82,11 @@ _SPEAKS_OF_THE_TRAINING = _any(
 )
 
 # "val.txt: loss 0.3" is an evaluation, and "loss/wiki.txt 0.3" a value.
-TELLING_FILE = _any(_NOT_FINITE, rf"(?:^|[^a-z]){_SPLIT}[^a-z]*\.{_any(*OTHER_DATA)}$")
+TELLING_FILE = any_of(_NOT_FINITE, rf"(?:^|[^a-z]){_SPLIT}[^a-z]*\.{any_of(*OTHER_DATA)}$")
 VALUE_FOLLOWS = r"""^["']?[=: ]+(?:-?0|nan|-?inf\b)"""
 KINDS = (
     Kind(
-        _any(
+        any_of(
             rf"""{_named(_ITEM)}["']?(?:\.*/|[a-z])(?:[\w./-]|://)*["']?""",
             _named(_TEXT) + _quoted(),
             rf"""{_named(f"{_ITEM}|{_TEXT}")}\[["'][a-z/][^\]]*\]""",
@@ -97,7 +96,7 @@ KINDS = (
         _TELLS,
     ),
     Kind(
-        _any(
+        any_of(
             _ANY_NAME + _quoted(words=3),
             rf"""{_ANY_NAME}\[(?:{_quoted()}, ?)*(?:["'][a-z]+["'], ?){{2}}[^\]\r\n]*\]""",
             rf"{_ANY_NAME}{_OPENING}{_sentence(4)}[^|\r\n]*[|\r\n]",

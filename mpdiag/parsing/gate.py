@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from mpdiag.parsing.automaton import automaton
+from mpdiag.parsing.automaton import any_of, automaton, escaped
 from mpdiag.parsing.names import (
     FOREIGN_WORDS,
     HEADING_WORDS,
@@ -29,28 +29,25 @@ _LINK = r"[^a-z0-9\xff]*[^a-z0-9_\xff]"
 _WORD_END = r"(?:[^a-z0-9\xff]|[0-9]+[^a-z0-9\xff]|(?-i:[A-Z]))"
 
 
-def _escaped(text: str) -> str:
-    def byte(value: int) -> str:
-        return chr(value) if chr(value).isalnum() and value < 128 else rf"\x{value:02x}"
-
-    return "".join(map(byte, text.encode()))
-
-
 class _Phrase(NamedTuple):
     pattern: str
     length: int  # of the shortest text that it matches
 
 
-def _phrase(text: str) -> _Phrase:
+@cache
+def _piece(character: str) -> str:
     """A space is any gap, and a digit any number. RE2 knows the case only of ASCII here."""
+    if character in " 0123456789":
+        return r"\s+" if character == " " else r"[0-9\xff]+"
+    return (
+        escaped(character)
+        if character.isascii()
+        else any_of(*map(escaped, (character, character.upper())))
+    )
 
-    def piece(character: str) -> str:
-        if character in " 0123456789":
-            return r"\s+" if character == " " else r"[0-9\xff]+"
-        cases = [character] if character.isascii() else [character, character.upper()]
-        return f"(?:{'|'.join(map(_escaped, cases))})"
 
-    return _Phrase("".join(map(piece, text)), len(text))
+def _phrase(text: str) -> _Phrase:
+    return _Phrase("".join(map(_piece, text)), len(text))
 
 
 def _either(phrases: list[_Phrase]) -> _Phrase:
@@ -81,9 +78,9 @@ def _general(names: Iterable[str]) -> str:
     """What every line that the general reader can use has in it."""
     words = [word for word in (*TELLING_WORDS, *SPLIT_WORDS) if word not in _COMMON]
     long = "|".join(
-        map(_escaped, [*(w for w in words if len(w) > 3), *names, *FOREIGN_WORDS, "/s", " l_"])
+        map(escaped, [*(w for w in words if len(w) > 3), *names, *FOREIGN_WORDS, "/s", " l_"])
     )
-    short = "|".join(_escaped(word) for word in words if len(word) <= 3)
+    short = "|".join(escaped(word) for word in words if len(word) <= 3)
     name = rf"(?:{long}|(?:{_GAP}(?:{short})|(?-i:Acc|L[Rr]|AP|Io[Uu])){_WORD_END})"
     split = "|".join(word for word in SPLIT_WORDS if len(word) > 2)
     common, index = "|".join(_COMMON), "|".join(f"[ _-]?{word}" for word in sorted(INDEX_WORDS))

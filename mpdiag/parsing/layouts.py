@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from mpdiag import arrow
 from mpdiag.parsing.arrays import Bytes, Ints
 from mpdiag.parsing.free_text import HIDDEN, FreeText
+from mpdiag.parsing.lines import ZERO, line_bounds, zeroed
 
-ZERO = ord("0")
 SLOT = 0xFF  # stands for a number in a shape; no UTF-8 text holds this byte
 _MARGIN = b"\n" * 3  # laid around a text, so that every byte has neighbours to look at
 
@@ -76,23 +76,11 @@ def _cut_versions(data: Bytes, number: NDArray[np.bool_], edges: Ints) -> None:
     np.minimum.at(edges, owners[extra], marks[extra])
 
 
-def zeroed(data: Bytes) -> Bytes:
-    digit = data - np.uint8(ZERO)
-    digit *= (digit < 10).view(np.uint8)
-    np.subtract(data, digit, out=digit)
-    return digit
-
-
 def by_layout(texts: pa.Array) -> tuple[list[bytes], Ints]:
     """The first text of each layout, and which layout each text has."""
     data, bounds = arrow.bytes_of(texts)
     _, layout = arrow.grouped(arrow.binary(zeroed(data), bounds))
     return texts.take(arrow.from_numpy(arrow.firsts(layout))).to_pylist(), layout
-
-
-def line_bounds(data: Bytes, redraws: bool) -> Ints:
-    """Where each line begins, and last where the text ends."""
-    return np.append(0, np.flatnonzero((data == 10) | (data == 13) if redraws else data == 10) + 1)
 
 
 class Layouts:

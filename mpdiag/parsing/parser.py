@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,7 @@ from mpdiag.parsing.last_line import whole_numbers
 from mpdiag.parsing.plans import Planner
 from mpdiag.parsing.positions import LINE_SHIFT, START, advance
 from mpdiag.parsing.records import Block, Column, Records, joined
+from mpdiag.parsing.samples import REACH
 from mpdiag.parsing.structured import read_structured
 from mpdiag.parsing.tables import name_rows
 from mpdiag.source.log import Log
@@ -29,6 +31,16 @@ from mpdiag.source.secrets import mask
 
 # NumPy and Arrow work outside the interpreter's lock. Longer calls queue for it less often.
 _CHUNKS_AT_ONCE = 2
+
+
+class Place(NamedTuple):
+    """How far a text has been matched."""
+
+    position: int = START
+    before: bytes = b""  # its end, as far back as a sample reaches
+
+    def after(self, text: bytes) -> Place:
+        return Place(advance(self.position, text), (self.before + text[-REACH:])[-REACH:])
 
 
 class Parser:
@@ -54,35 +66,36 @@ class Parser:
 
     def match_all(self, chunks: Iterable[bytes], workers: int = CORES) -> Records:
         collector = Collector()
-        for records, _ in self.matched(whole_numbers(chunks), START, workers):
+        for records, _ in self.matched(whole_numbers(chunks), Place(), workers):
             collector.add(records)
         for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is NumPy's
             pool.release_unused()
         return collector.whole()
 
     def matched(
-        self, chunks: Iterable[bytes], position: int, workers: int = CORES
-    ) -> Iterator[tuple[Records, int]]:
-        """The raw records of a few chunks at a time, and the position that follows them."""
+        self, chunks: Iterable[bytes], place: Place, workers: int = CORES
+    ) -> Iterator[tuple[Records, Place]]:
+        """The raw records of a few chunks at a time, and the place that follows them."""
         _keep_scratch_memory()
-        rest, waiting = iter(chunks), deque[tuple[Future[Records], int]]()
+        rest, waiting = iter(chunks), deque[tuple[Future[Records], Place]]()
         with ThreadPoolExecutor(workers) as pool:
             while text := b"".join(islice(rest, _CHUNKS_AT_ONCE)):
-                after = advance(position, text)
-                waiting.append((pool.submit(self._match, text, position, after), after))
-                position = after
+                after = place.after(text)
+                waiting.append((pool.submit(self._match, text, place, after.position), after))
+                place = after
                 if len(waiting) > workers:
                     future, after = waiting.popleft()
                     yield future.result(), after
             yield from ((future.result(), after) for future, after in waiting)
 
     @np.errstate(all="ignore")  # NaN and infinity are ordinary values here
-    def _match(self, text: bytes, start: int, end: int) -> Records:
+    def _match(self, text: bytes, start: Place, end: int) -> Records:
         # A table's rows and a notebook's code come as blank lines, perhaps by the million.
         blank = min(len(text) - len(text.lstrip(b"\n")), len(text) - 1)
         last = len(text.rstrip(b"\n")) if text.endswith(b"\n\n") else len(text)  # it copies
         lines = text[blank : max(last, blank) + 1]
-        records = engine.match(lines, advance(start, text[:blank]), self._planner)
+        first, before = start.after(text[:blank])
+        records = engine.match(lines, first, self._planner, before)
         records.lines = (end - 1) >> LINE_SHIFT
         return records
 

@@ -25,6 +25,7 @@ from mpdiag.parsing.names import KINDS, meaning_of
 from mpdiag.parsing.patterns import Pattern
 from mpdiag.parsing.prefixes import read_prefix
 from mpdiag.parsing.records import COUNTERS, Column, Form, require_few
+from mpdiag.parsing.samples import Samples
 from mpdiag.parsing.tables import read_header, read_row
 
 _WIDE_GAP = re.compile(r"\s{2,}|[^\S ]")
@@ -76,7 +77,6 @@ class Planner:
         """`kinds` holds the names that the user has given a meaning, in lower case."""
         self._kinds = kinds
         self._patterns = [pattern for format in formats for pattern in format.patterns]
-        self.free_text = FreeText(self._patterns, self._has_event)
         self._event_words = Sieve([(p.needs, p.any_case) for p in self._patterns if p.event])
         markers = [(marker, format.name) for format in formats for marker in format.markers]
         self._hints: list[tuple[str, Pattern | str]] = [
@@ -86,7 +86,9 @@ class Planner:
         self._find = finder(text.lower() for text, _ in self._hints)
         self._plans: dict[bytes | tuple[str, bool] | Plan, Plan] = {}
         needs: list[Needed] = [(pattern.needs, pattern.any_case) for pattern in self._patterns]
-        self._gate = Gate(needs + [(marker, False) for marker, _ in markers], kinds)
+        needs += ((marker, False) for marker, _ in markers)
+        self._gate = Gate(needs, kinds)
+        self.free_text = FreeText(self._patterns, self._has_event, Samples(needs, kinds))
 
     def plans(self, shapes: pa.Array) -> tuple[list[Plan], Ints]:
         """The different plans that these shapes have, and which of them each has."""

@@ -1,8 +1,7 @@
 """Reduces a chunk to its few line shapes, and its numbers to slots.
 
 The shape of `step 20 loss 1.5e-3` is `step # loss #`. A shape is understood once; every line that
-has it is then read by slot, a column at a time. A bare carriage return ends a line here, so that
-each redraw of a progress bar stands alone.
+has it is then read by slot, a column at a time.
 """
 
 from __future__ import annotations
@@ -15,21 +14,24 @@ import pyarrow as pa
 from mpdiag import arrow
 from mpdiag.parsing.arrays import Floats, Ints
 from mpdiag.parsing.free_text import FreeText
-from mpdiag.parsing.layouts import ZERO, Layouts, line_bounds, zeroed
+from mpdiag.parsing.layouts import Layouts
+from mpdiag.parsing.lines import ZERO, Lines
 from mpdiag.parsing.positions import of_pieces
 
 
 class Shapes:
     """One chunk, as lines that each have a shape and a run of numbers."""
 
-    def __init__(self, chunk: bytes, free_text: FreeText | None = None) -> None:
-        self._text, redraws = chunk, b"\r" in chunk
-        self._data = np.frombuffer(chunk, np.uint8)
-        self._bounds = line_bounds(self._data, redraws)
-        distinct, self.layout_of_line = arrow.grouped(
-            arrow.binary(zeroed(self._data), self._bounds)
-        )
-        self._layouts = layouts = Layouts(distinct, redraws, free_text)
+    def __init__(
+        self, chunk: bytes, free_text: FreeText | None = None, before: bytes = b""
+    ) -> None:
+        """`before` is the text above the chunk, in which a sample may have begun."""
+        lines = Lines(chunk)
+        if free_text:
+            free_text.samples.hide(lines, before)
+        self._text, self._data, self._bounds = chunk, lines.data, lines.bounds
+        self.layout_of_line = lines.layout
+        self._layouts = layouts = Layouts(lines.layouts, lines.redraws, free_text)
         # What turns an offset in a line's layout into one in the chunk.
         self._shift = self._bounds[:-1] - layouts.bounds[self.layout_of_line]
         self.distinct, shape = arrow.grouped(layouts.shapes)

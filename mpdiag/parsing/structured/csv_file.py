@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from mpdiag.parsing.arrays import Ints
 from mpdiag.parsing.collector import Collector
-from mpdiag.parsing.layouts import line_bounds
+from mpdiag.parsing.lines import line_bounds
 from mpdiag.parsing.positions import LINE_SHIFT, START, of_pieces
 from mpdiag.parsing.records import Records, joined
 from mpdiag.parsing.structured.cells import ABSENT, looks_cut
