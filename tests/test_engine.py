@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -164,12 +165,12 @@ def test_a_pattern_knows_the_text_that_it_needs(source, literals):
 def test_a_sieve_passes_what_a_pattern_matches_and_not_its_mere_words(source, passed):
     texts = [*passed, "we found it", "skilled", "ab", "topic"]
     sieve = Sieve([(Pattern("mine", "mine.toml", source).needs, False)])
-    assert [texts[index] for index in sieve([text.encode() for text in texts])] == passed
+    assert [texts[index] for index in sieve(pa.array(texts, pa.large_binary()))] == passed
 
 
 def test_the_gate_passes_the_sample_of_every_pattern():
     for pattern in (pattern for format in PARSER.formats for pattern in format.patterns):
-        shapes = Shapes(f"{pattern.sample}\n".encode()).distinct.to_pylist()
+        shapes = Shapes(f"{pattern.sample}\n".encode()).distinct
         assert list(Sieve([(pattern.needs, pattern.any_case)])(shapes)), pattern.where
 
 

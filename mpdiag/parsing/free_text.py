@@ -11,11 +11,10 @@ from functools import cache, partial, reduce
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from mpdiag import arrow
 from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
-from mpdiag.parsing.automaton import automaton, holding
+from mpdiag.parsing.automaton import holding, matches
 from mpdiag.parsing.free_text_kinds import (
     KINDS,
     OF_A_STEP,
@@ -29,8 +28,8 @@ from mpdiag.parsing.identifiers import MEDIA, OTHER_DATA, files, hashes, sequenc
 from mpdiag.parsing.patterns import Pattern
 from mpdiag.parsing.samples import Samples
 
-# No UTF-8 text holds these bytes.
-HIDDEN, _MARK = 0xFF, 0xFE
+# No UTF-8 text holds this byte.
+HIDDEN = 0xFF
 # What a shape has in its place: nothing to the general reader, and a path to a pattern.
 _STAND_IN = b"./x.pt"
 
@@ -70,7 +69,7 @@ class FreeText:
         if self._is_plain:
             has_any = np.bincount(_owners(bounds, edges), minlength=len(bounds)) > 0
             others = np.flatnonzero(has_any & ~is_open)
-            layouts = arrow.binary(text, bounds).take(arrow.from_numpy(others)).to_pylist()
+            layouts = arrow.binary(text, bounds).take(arrow.from_numpy(others))
             is_open[np.delete(others, list(self._notes(layouts)))] = True
         for starts, ends, unless in found:
             kept = is_open[_owners(bounds, starts)] & (text[starts] != HIDDEN)
@@ -109,9 +108,9 @@ def _stretches(text: Bytes, bounds: Ints, signs: Ints, kind: Kind) -> tuple[Ints
     owners = _owners(bounds, signs)
     chosen = np.flatnonzero(np.bincount(owners))
     layouts = arrow.binary(text, bounds).take(arrow.from_numpy(chosen))
-    if not automaton(f"(?i){kind.pattern}").search(arrow.bytes_of(layouts)[0].tobytes()):
-        return bounds[:0], bounds[:0]
-    edges, row = _matches(layouts, kind.pattern)
+    edges, row = matches(layouts, kind.pattern)
+    if not len(edges):
+        return edges, edges
     edges += bounds[chosen[row]]
     starts, ends, row = edges[::2], edges[1::2], row[::2]
     is_bare = np.isin(text[starts], list(b" |"))
@@ -127,16 +126,6 @@ def _stretches(text: Bytes, bounds: Ints, signs: Ints, kind: Kind) -> tuple[Ints
 def _places(text: Bytes, words: tuple[bytes, ...]) -> Ints:
     found = ((text[:-2] == a) & (text[1:-1] == b) & (text[2:] == c) for a, b, c in words)
     return np.flatnonzero(reduce(np.logical_or, found))
-
-
-def _matches(texts: pa.Array, pattern: str) -> tuple[Ints, Ints]:
-    """The start and the end of each match in turn, each with the row of its text."""
-    marking = b"%c\\0%c" % (_MARK, _MARK)
-    marked, bounds = arrow.bytes_of(pc.replace_substring_regex(texts, f"(?i){pattern}", marking))
-    marks = np.flatnonzero(marked == _MARK)
-    row = _owners(bounds, marks)
-    earlier = np.arange(len(marks)) - marks.searchsorted(bounds)[row]  # marks in the same text
-    return marks - bounds[row] - earlier, row
 
 
 def _overwrite(text: Bytes, starts: Ints, ends: Ints) -> None:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mpdiag.parsing.automaton import any_of, automaton, escaped
+import pyarrow as pa
+
+from mpdiag.parsing.automaton import any_of, automaton, escaped, search
 from mpdiag.parsing.names import (
     FOREIGN_WORDS,
     HEADING_WORDS,
@@ -110,21 +112,16 @@ class Sieve:
     def __init__(self, needs: list[Needed], *patterns: str) -> None:
         self._needs, self._patterns = needs, patterns
 
-    def __call__(self, texts: list[bytes]) -> Iterator[int]:
-        text = b"\xfe".join([*texts, b""]).replace(b"\n", b"\r").replace(b"\xfe", b"\n")
-        index = start = 0
-        while start < len(text) and (found := self._automaton.search(text, start)):
-            index += text.count(b"\n", start, found.start())
-            yield index
-            index, start = index + 1, text.index(b"\n", found.start()) + 1
+    def __call__(self, texts: pa.Array) -> Iterator[int]:
+        return search(texts, self._pattern) if len(texts) else iter(())
 
     @cached_property
-    def _automaton(self) -> Any:
+    def _pattern(self) -> str:
         phrases = (
             f"(?{'i' if any_case else '-i'}:{_longest(_phrases(needs)).pattern})"
             for needs, any_case in self._needs
         )
-        return automaton("|".join((*self._patterns, *phrases)), by_line=True)
+        return any_of(*self._patterns, *phrases)
 
 
 class Gate:
@@ -134,8 +131,8 @@ class Gate:
         self._general = automaton(self._wording)
         self._anything = Sieve(needs, self._wording)
 
-    def passed(self, shapes: list[bytes]) -> Iterator[tuple[int, bool]]:
+    def passed(self, shapes: pa.Array) -> Iterator[tuple[int, bool]]:
         """The index of each shape that may be of use, and whether to the general reader."""
         # For a few, it is quicker to let the formats look.
         for index in range(len(shapes)) if len(shapes) < _MANY else self._anything(shapes):
-            yield index, bool(self._general.search(shapes[index]))
+            yield index, bool(self._general.search(shapes[index].as_py()))

@@ -95,11 +95,11 @@ class Planner:
         texts = shapes.to_pylist()
         plans = list(map(self._plans.get, texts, repeat(_UNKNOWN)))
         identity = np.fromiter(map(id, plans), np.int64, len(plans))
-        if new := np.flatnonzero(identity == id(_UNKNOWN)).tolist():
+        if len(new := np.flatnonzero(identity == id(_UNKNOWN))):
             if len(self._plans) > _REMEMBERED:
                 self._plans = {}
             forms: set[Form] = set()
-            for place, is_general in self._gate.passed(list(map(texts.__getitem__, new))):
+            for place, is_general in self._gate.passed(shapes.take(arrow.from_numpy(new))):
                 index = new[place]
                 plans[index] = self._plans[texts[index]] = self._plan(texts[index], is_general)
                 identity[index] = id(plans[index])
@@ -123,9 +123,9 @@ class Planner:
         return plan
 
     def _has_event(self, stretches: pa.Array) -> Mask:
-        texts, found = stretches.to_pylist(), np.zeros(len(stretches), bool)
-        for index in self._event_words(texts):
-            patterns, _ = self._hinted(texts[index].decode(errors="ignore"))
+        found = np.zeros(len(stretches), bool)
+        for index in self._event_words(stretches):
+            patterns, _ = self._hinted(stretches[index].as_py().decode(errors="ignore"))
             found[index] = any(pattern.event for pattern in patterns)
         return found
 

@@ -12,8 +12,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from mpdiag import arrow
-from mpdiag.parsing.arrays import Ints, Mask, lengths
-from mpdiag.parsing.automaton import any_of, automaton, escaped, holding
+from mpdiag.parsing.arrays import Ints, lengths
+from mpdiag.parsing.automaton import any_of, escaped, holding
 from mpdiag.parsing.gate import Needed, Sieve
 from mpdiag.parsing.lines import Lines
 from mpdiag.parsing.names import FOREIGN_WORDS, SPLIT_WORDS, TELLING_WORDS
@@ -73,27 +73,24 @@ class Samples:
 
     def hide(self, lines: Lines, before: bytes) -> None:
         """`before` is the last `REACH` bytes above the lines."""
-        limit = 0
-        if before and _has_label(above := Lines(before)):
-            limit = self._limits(above, 0)[0][-1] - len(before)
-        if limit <= 0 and not _has_label(lines):
+        above = self._limits(Lines(before), 0) if before else None
+        limits = self._limits(lines, 0 if above is None else above[-1] - len(before))
+        if limits is None:
             return
-        limits, closes = self._limits(lines, limit)
-        is_within = (lines.bounds[:-1] < limits) & ~closes
+        is_within = lines.bounds[:-1] < limits[:-1]
         doubtful = np.flatnonzero(np.bincount(lines.layout[is_within]))
-        layouts = lines.layouts.take(arrow.from_numpy(doubtful))
         is_read = np.zeros(len(lines.layouts), np.bool_)
-        is_read[doubtful[list(self._read(layouts.to_pylist()))]] = True
+        is_read[doubtful[list(self._read(lines.layouts.take(arrow.from_numpy(doubtful))))]] = True
         lines.blank(is_within & ~is_read[lines.layout])
 
-    def _limits(self, lines: Lines, first: int) -> tuple[Ints, Mask]:
-        """For each line, the offset up to which a sample is open, and whether it closed one."""
-        opens, closes = (holding(lines.layouts, p)[lines.layout] for p in (_OPENS, self._closes))
+    def _limits(self, lines: Lines, first: int) -> Ints | None:
+        """For each line and for what follows, the offset up to which it would be in a sample."""
+        opens = holding(lines.layouts, _OPENS)
+        if first <= 0 and not opens.any():
+            return None
+        opens, closes = opens[lines.layout], holding(lines.layouts, self._closes)[lines.layout]
         turns = np.flatnonzero(opens | closes)
         limits = np.append(first, np.where(opens[turns], lines.bounds[turns] + REACH, 0))
-        return limits.repeat(lengths(turns, len(opens))), closes
-
-
-def _has_label(lines: Lines) -> bool:
-    text = arrow.bytes_of(lines.layouts)[0].tobytes().replace(b"\r", b"\n")
-    return automaton(f"(?i){_OPENS}", by_line=True).search(text) is not None
+        limits = limits.repeat(lengths(turns, len(opens) + 1))
+        limits[:-1][closes] = 0
+        return limits
