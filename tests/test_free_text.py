@@ -1,3 +1,4 @@
+import base64
 import json
 import math
 import random
@@ -40,6 +41,9 @@ LINES = {
     ),
     "hash": lambda rng, n: f"[{rng.getrandbits(96):024x}] step={n} loss=0.{n}",
     "capitals": lambda rng, n: f"STEP {n} LOSS 0.{n} ID: {rng.getrandbits(96):024X}",
+    "token": lambda rng, n: (
+        f"step {n} etag={base64.b64encode(rng.randbytes(48)).decode()} loss 0.{n}"
+    ),
     "uuid": lambda rng, n: f"step {n} {uuid.UUID(int=rng.getrandbits(128))} loss 0.{n}",
     "id": lambda rng, n: f"step={n} request_id={word(rng)}{n}Zq loss=0.{n}",
     "file": lambda rng, n: f"step {n} {word(rng)}/x{n}y300.jpg loss 0.{n}",
@@ -232,3 +236,9 @@ def test_a_metric_may_be_named_after_a_file():
 def test_a_hash_is_no_value_on_a_line_without_a_loss():
     run = run_of(f"step {n} psnr 3{n}.5 key 4ce5e99{n}" for n in range(1, 9))
     assert [series.name for series in run.series] == ["psnr"]
+
+
+@pytest.mark.parametrize("name", ["ValMeanIoUAt50Top1", "Val/TopKAccuracyAt5"])
+def test_a_name_in_mixed_case_is_no_token(name):
+    run = run_of([f"step {n} loss 0.{n} {name}: 0.{n}5" for n in range(1, 6)])
+    assert [series.name for series in run.series] == ["loss", name]

@@ -136,6 +136,8 @@ def test_counter_names():
         "Epoch 4: val_loss improved from inf to 0.5",
         "Saved checkpoint (epoch=4, val_acc=0.91)",
         "    best_loss = float('inf')",
+        "    scale = 10**digits",
+        "        scale=1.0):",
         "    running_loss += 0.5 * loss.item()",
         "I think that the loss is 87.3 when it should not be, but I have no idea why",
         "NaN or Inf found in input tensor.",

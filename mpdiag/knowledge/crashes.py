@@ -28,6 +28,9 @@ class Signature:
     causes: Sequence[str] = ()
     advice: Sequence[str] = ()
 
+    def search(self, text: str) -> re.Match[str] | None:
+        return re.search(self.pattern, text, re.IGNORECASE)
+
 
 UNKNOWN = Signature()
 
@@ -38,10 +41,20 @@ def signatures() -> list[Signature]:
     return [Signature(**entry) for entry in table["signature"]]
 
 
+def is_of(title: str, text: str) -> bool:
+    """Whether an error has a signature of this title. Far quicker than `identify` where not."""
+    return any(s.search(text) for s in _titled(title)) and identify(text)[0].title == title
+
+
+@cache
+def _titled(title: str) -> list[Signature]:
+    return [signature for signature in signatures() if signature.title == title]
+
+
 @lru_cache(maxsize=1024)  # every rank says the same
 def identify(text: str) -> tuple[Signature, dict[str, str]]:
     """The signature of an error's text, with what its pattern captured."""
     for signature in signatures():
-        if found := re.search(signature.pattern, text, re.IGNORECASE):
+        if found := signature.search(text):
             return signature, found.groupdict("")
     return UNKNOWN, {}

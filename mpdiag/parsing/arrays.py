@@ -29,10 +29,15 @@ def is_whole(column: Floats) -> bool:
     return bool((np.floor(column) == column).all())
 
 
+def are_same(one: Floats, other: Floats) -> Mask:
+    """A NaN is the same as a NaN."""
+    same: Mask = (one == other) | (np.isnan(one) & np.isnan(other))
+    return same
+
+
 def as_before(values: Floats) -> Mask:
     """Whether each value but the first equals the one before it."""
-    same: Mask = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
-    return same
+    return are_same(values[1:], values[:-1])
 
 
 def turns(mask: Mask) -> Ints:

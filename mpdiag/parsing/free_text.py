@@ -20,11 +20,12 @@ from mpdiag.parsing.free_text_kinds import (
     OF_A_STEP,
     RESULTS,
     TELLING_FILE,
+    TELLING_TOKEN,
     VALUE_FOLLOWS,
     Kind,
 )
 from mpdiag.parsing.gate import Sieve
-from mpdiag.parsing.identifiers import MEDIA, OTHER_DATA, files, hashes, sequences
+from mpdiag.parsing.identifiers import MEDIA, OTHER_DATA, files, hashes, sequences, tokens
 from mpdiag.parsing.patterns import Pattern
 from mpdiag.parsing.samples import Samples
 
@@ -60,7 +61,7 @@ class FreeText:
         """Beside a result, or in a line that tells of no event or fact: a pattern may need them."""
         found = [(*files(text, MEDIA + OTHER_DATA * self._is_plain), TELLING_FILE)]
         if self._is_plain:
-            found += (*hashes(text), ""), (*sequences(text), "")
+            found += (*hashes(text), ""), (*sequences(text), ""), (*tokens(text), TELLING_TOKEN)
         edges = np.sort(np.concatenate([side for *sides, _ in found for side in sides]))
         if not len(edges):
             return

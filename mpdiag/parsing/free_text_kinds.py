@@ -83,6 +83,7 @@ _SPEAKS_OF_THE_TRAINING = any_of(
 
 # "val.txt: loss 0.3" is an evaluation, and "loss/wiki.txt 0.3" a value.
 TELLING_FILE = any_of(_NOT_FINITE, rf"(?:^|[^a-z]){_SPLIT}[^a-z]*\.{any_of(*OTHER_DATA)}$")
+TELLING_TOKEN = any_of(_LONG_NAME, "exception")  # "OutOfMemoryError", "TopKAccuracy"
 VALUE_FOLLOWS = r"""^["']?[=: ]+(?:-?0|nan|-?inf\b)"""
 KINDS = (
     Kind(

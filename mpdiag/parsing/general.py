@@ -18,7 +18,7 @@ from mpdiag.parsing.records import Split
 _CODE = re.compile(
     r"^(?:#|def |class |if |elif |for \w+ in |while |return |assert |import |from \w+ import |\$ )"
     r"|\bself\.|\bargs\.| [-+*/=!<>]= |\b(?:print|float|range|Namespace|add_argument|dict)\("
-    r"| --\w.* --\w"
+    r"| --\w.* --\w|\x01\*\*\w|^\w+=[^(]*\):$"
     r"|\b(?!np\.|numpy\.|tf\.|jnp\.)[a-z_]+\.[a-z_]+\([\w\x01-]"
 )
 _OPENS_WITH_COUNT = re.compile(r"(?i)[#\s\[]*(?:epoch|step|iter|iteration)[:#\s\[]+\x01")

@@ -1,4 +1,4 @@
-"""Finds hashes, addresses, sequences and the names of data files, in layouts laid end to end.
+"""Finds hashes, addresses, tokens, sequences and names of data files, in layouts end to end.
 
 Most of a log may be lines of them, so no regular expression runs here. Each function gives where
 the stretches start and where they end.
@@ -30,6 +30,7 @@ OTHER_DATA = (
     "jsonl",
     "txt",
 )
+_LEAST_CHANGES, _LEAST_CAPITALS = 0.35, 0.15  # of the characters; chance gives 0.65 and 0.4
 _UUID_DASHES = np.array([8, 13, 18, 23])
 
 
@@ -68,6 +69,25 @@ def sequences(text: Bytes) -> tuple[Ints, Ints]:
     """A word of 32 capitals or more is a gene or a protein."""
     edges = _long_runs(text - np.uint8(ord("A")) < 26, 5)
     return _words(text, edges[::2], edges[1::2])
+
+
+def tokens(text: Bytes) -> tuple[Ints, Ints]:
+    """Sixteen characters or more of base64, which turns from case to case as no name does."""
+    is_letter = (text | _LOWER) - np.uint8(ord("a")) < 26
+    is_digit = text == ord("0")
+    edges = _long_runs(is_letter | is_digit | (text == ord("+")) | (text == ord("/")), 4)
+    starts, ends = edges[::2], edges[1::2]
+    if not len(edges):
+        return starts, ends
+    changes = ((text[1:] ^ text[:-1]) >= _LOWER) & (is_letter[1:] | is_digit[1:])
+    is_capital = is_letter & (text < ord("a"))
+    changed, capitals = (
+        np.add.reduceat(np.append(mask, False), edges)[::2] for mask in (changes, is_capital)
+    )
+    is_random = (changed >= _LEAST_CHANGES * (ends - starts)) & (
+        capitals >= _LEAST_CAPITALS * (ends - starts)
+    )
+    return starts[is_random], ends[is_random]
 
 
 def files(text: Bytes, extensions: tuple[str, ...]) -> tuple[Ints, Ints]:

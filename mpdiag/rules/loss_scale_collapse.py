@@ -20,7 +20,7 @@ from typing import Annotated
 
 import numpy as np
 
-from mpdiag.knowledge.crashes import identify
+from mpdiag.knowledge.crashes import is_of
 from mpdiag.parsing.arrays import Floats
 from mpdiag.rules.finding import Finding
 from mpdiag.rules.shared.broken import ends_broken
@@ -71,7 +71,7 @@ def _scale(run: Run) -> Series | None:
 
 def _last_words(run: Run) -> Event | None:
     errors = run.happened("error", "crash")
-    return next((event for event in errors if identify(event.text)[0].title == _GAVE_UP), None)
+    return next((event for event in errors if is_of(_GAVE_UP, event.text)), None)
 
 
 def _sunk(run: Run, scale: Series, floor: float) -> Finding | None:

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from mpdiag.parsing.arrays import are_same
 from mpdiag.parsing.names import RESULTS, ROLES, STAND_IN, WHOLE, meaning_of, words_of
 from mpdiag.parsing.records import MOST_SERIES
 from mpdiag.runs.stream import CHOSEN, Stream, per_records, union
@@ -165,6 +166,5 @@ def repeats_another(stream: Stream, player: Stream) -> bool:
     beside = player.value
     if not np.array_equal(step := stream.counters["step"], player.counters["step"]):
         beside = beside.take(player.counters["step"].searchsorted(step), mode="clip")
-    return (stream.value == beside).all() or np.allclose(
-        stream.value, beside, rtol=_SAME_DIGITS, atol=0, equal_nan=True
-    )
+    is_near = np.abs(stream.value / beside - 1) <= _SAME_DIGITS
+    return bool(is_near.all() or (is_near | are_same(stream.value, beside)).all())

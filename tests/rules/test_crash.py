@@ -145,6 +145,7 @@ def test_a_death_without_a_traceback_is_named(title, line):
         "Health Check failed: trying again\n",
         "class accuracy: Killed 0.4, Aborted 0.2\nerror_rate: 0.1\n",
         "    except KeyboardInterrupt:\n    raise ValueError('x')\n    except OSError:\n",
+        "    size = count // width  # bug 12: Floating point exception",
     ],
 )
 def test_what_is_caught_harmless_or_the_owners_doing_is_no_crash(ending):
