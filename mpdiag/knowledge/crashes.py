@@ -41,6 +41,7 @@ def signatures() -> list[Signature]:
     return [Signature(**entry) for entry in table["signature"]]
 
 
+@lru_cache(maxsize=1024)
 def is_of(title: str, text: str) -> bool:
     """Whether an error has a signature of this title. Far quicker than `identify` where not."""
     return any(s.search(text) for s in _titled(title)) and identify(text)[0].title == title
