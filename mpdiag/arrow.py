@@ -51,6 +51,10 @@ def picked(data: NDArray[np.uint8], edges: NDArray[np.int64]) -> pa.Array:
     return alternate(data, edges).view(pa.large_binary()).drop_null()
 
 
+def kept(array: pa.Array, mask: NDArray[np.bool_]) -> pa.Array:
+    return array.take(from_numpy(np.flatnonzero(mask)))
+
+
 def numbers(spelled: pa.Array) -> NDArray[np.float64]:
     """The values of the texts that `alternate` gave, as a read-only view."""
     if not len(spelled):

@@ -17,12 +17,12 @@ LABELS = [
     "---------- Question: how many pears?",
     "**Completion 2:**",
     "[response] Let us see.",
-    "12:00:01 INFO Generated text: once",
+    "12:00:01 INFO Generated text: once upon a time",
     "===== Sample 3 =====",
     "<think>",
     "<|im_start|>assistant",
     "┃ Prompt   ┃ Completion   ┃",
-    "A farmer takes 12 crates of pears to the market and sells most of them there.",
+    "Sample at step 20: 12 pears were left",
 ]
 
 
@@ -33,6 +33,7 @@ def answer(n):
         f"Total cost = {n} * 3 = {3 * n}",
         "- Cost of a crate: $2.50",
         f"She sells at a loss of {n} dollars.",
+        f"Step 3: Loss = 90 - 8{n}.5 = 4.5",
         f"### Step {3 + n % 4}",
     ]
 
@@ -68,6 +69,13 @@ def test_a_prefix_on_every_line_does_not_end_a_sample(prefix):
         ["Test set", "mse 0.{n}"],
         ["Step  Loss", "{n}  0.{n}"],
         ["轮 {n} 损失 0.{n}"],
+        ["loss 0.{n}", "Results on the dev set:", "loss 1.{n}", "Training the model..."],
+        ["Train MSE: nan. Test MSE: nan."],
+        ["step loss acc", "{n} 0.{n} 0.5"],
+        ["After {n}0 steps, the cost is 2.{n}"],
+        ["Episode {n} Reward: {n} Length: 7"],
+        ["The total loss is {n}00"],
+        ["===== Step {n}0 =====", "loss 0.{n}", "scale: 65536"],
         ["loss=0.{n}", "Saved checkpoint to out/{n}.pt"],
         [" {n}0%|##  | {n}/10 [00:0{n}<00:09, 1.5it/s]", "loss = nan"],
     ],
@@ -79,13 +87,19 @@ def test_the_logs_own_lines_are_read_after_a_sample(own):
         series = [(s.label, s.step.tolist(), s.value.tolist()) for s in run.series]
         return repr((series, [event.kind for event in run.events]))
 
-    assert read(["Response:", "Step 4: add 3 pears"]) == read(["", ""])
+    assert read(["Response:", "Step 4: add the 3 pears"]) == read(["", ""])
+
+
+def test_a_long_sentence_is_text_with_no_label_and_opens_no_sample():
+    sentence = "A farmer takes his pears to the market and sells them at a loss of 12 dollars."
+    run = run_of([sentence, "The cost is 30", "The cost is 20"])
+    assert [(series.name, series.value.tolist()) for series in run.series] == [("cost", [30, 20])]
 
 
 def test_a_crash_in_the_middle_of_a_sample_is_found():
     text = "\n".join([*log("Response:"), "Response:", "Step 1: Count", "Killed", ""])
     (finding,) = mpdiag.analyze(io.BytesIO(text.encode())).findings
-    assert (finding.rule, finding.line) == ("crash", 51)
+    assert (finding.rule, finding.line) == ("crash", 57)
 
 
 def test_a_name_of_the_users_ends_a_sample():
@@ -97,7 +111,11 @@ def test_a_name_of_the_users_ends_a_sample():
 @pytest.mark.parametrize(("filler", "series"), [(REACH - 20, 1), (REACH, 2)])
 @pytest.mark.parametrize("size", [7, 1000, 10**6])
 def test_a_sample_reaches_as_far_wherever_the_text_is_cut(filler, series, size):
-    text = b"loss 0.5\nResponse:\n" + b"pears and plums\n" * (filler // 16) + b"cost 30\nloss 0.4\n"
+    text = (
+        b"loss 0.5\nResponse:\n"
+        + b"pears and plums\n" * (filler // 16)
+        + b"the cost is 30\nloss 0.4\n"
+    )
     ledger, cuts = Ledger(PARSER), sorted({0, 20, len(text) - 30, *range(len(text), 0, -size)[:9]})
     for start, end in pairwise(cuts):
         ledger.add([text[start:end]])

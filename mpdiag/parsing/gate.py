@@ -29,6 +29,9 @@ _COMMON = ("it", "e", "pass", "round")  # in any sentence; they count only right
 _GAP = r"(?:^|[^a-z0-9\xff])"
 _LINK = r"[^a-z0-9\xff]*[^a-z0-9_\xff]"
 _WORD_END = r"(?:[^a-z0-9\xff]|[0-9]+[^a-z0-9\xff]|(?-i:[A-Z]))"
+_SPLIT = any_of(*(word for word in SPLIT_WORDS if len(word) > 2))
+_FILLER = any_of(*HEADING_WORDS, _SPLIT)
+HEADING = rf"(?:^|[^a-z ]|info|debug) *(?:{_FILLER}[^a-z]+)*{_SPLIT}(?:[^a-z]+{_FILLER})*[^a-z]*$"
 
 
 class _Phrase(NamedTuple):
@@ -84,9 +87,7 @@ def _general(names: Iterable[str]) -> str:
     )
     short = "|".join(escaped(word) for word in words if len(word) <= 3)
     name = rf"(?:{long}|(?:{_GAP}(?:{short})|(?-i:Acc|L[Rr]|AP|Io[Uu])){_WORD_END})"
-    split = "|".join(word for word in SPLIT_WORDS if len(word) > 2)
     common, index = "|".join(_COMMON), "|".join(f"[ _-]?{word}" for word in sorted(INDEX_WORDS))
-    filler = "|".join([*HEADING_WORDS, split])
     return "|".join(
         (
             rf"{name}(?:[^\xff]*[^_\xff])?[\xff0-9](?:[^.0-9]|\.[^a-z])",
@@ -100,8 +101,7 @@ def _general(names: Iterable[str]) -> str:
             r"(?:\xff|nan)[^a-z]*[\s|,](?:-|\xff|nan)[^a-z]*$",  # its rows
             r"\xff[|,\s]+\xff[|,\s]+\xff",
             r"\xff[a-z]* \[\xff:|\xff\s*/\s*(?:\xff|\?)",  # a bar
-            rf"(?:^|[^a-z ]|info|debug) *(?:(?:{filler})[^a-z]+)*"  # a heading
-            rf"(?:{split})(?:[^a-z]+(?:{filler}))*[^a-z]*$",
+            HEADING,
         )
     )
 

@@ -74,20 +74,18 @@ def sequences(text: Bytes) -> tuple[Ints, Ints]:
 def tokens(text: Bytes) -> tuple[Ints, Ints]:
     """Sixteen characters or more of base64, which turns from case to case as no name does."""
     is_letter = (text | _LOWER) - np.uint8(ord("a")) < 26
-    is_digit = text == ord("0")
-    edges = _long_runs(is_letter | is_digit | (text == ord("+")) | (text == ord("/")), 4)
-    starts, ends = edges[::2], edges[1::2]
-    if not len(edges):
-        return starts, ends
-    changes = ((text[1:] ^ text[:-1]) >= _LOWER) & (is_letter[1:] | is_digit[1:])
-    is_capital = is_letter & (text < ord("a"))
-    changed, capitals = (
-        np.add.reduceat(np.append(mask, False), edges)[::2] for mask in (changes, is_capital)
-    )
-    is_random = (changed >= _LEAST_CHANGES * (ends - starts)) & (
-        capitals >= _LEAST_CAPITALS * (ends - starts)
-    )
-    return starts[is_random], ends[is_random]
+    is_within = is_letter | (text - np.uint8(ord("/")) < 2) | (text == ord("+"))  # 0 follows /
+    spans = _long_runs(is_within, 4).reshape(-1, 2)
+
+    def having(marks: Mask, share: float) -> Ints:
+        counts = np.diff(np.flatnonzero(marks).searchsorted(spans))
+        return spans[(counts >= share * np.diff(spans))[:, 0]]
+
+    if len(spans):
+        spans = having(text - np.uint8(ord("A")) < 26, _LEAST_CAPITALS)
+    if len(spans):
+        spans = having((text[1:] ^ text[:-1]) >= _LOWER, _LEAST_CHANGES)
+    return spans[:, 0], spans[:, 1]
 
 
 def files(text: Bytes, extensions: tuple[str, ...]) -> tuple[Ints, Ints]:

@@ -1,7 +1,8 @@
-"""Finds the samples that take several lines: a prompt, or a model's answer.
+"""Finds the text of samples that take several lines: a prompt, or a model's answer.
 
-"Step 2: add the 12 apples" and "Total cost = 30" would read as a count and a loss, and each is a
-new shape. A sample begins at its label, and ends at the first line that is plainly the log's own.
+"Step 2: add the 12 apples" and "Total cost = 6 * 5 = 30" would read as a count and a loss, and each
+is a new shape. A sample begins at its label, and ends at the first line that is plainly the log's
+own. To lose a line of the log is worse than to read a sample's, so only what looks like text goes.
 The patterns run on layouts, in RE2 and in any case; 0 is a digit.
 """
 
@@ -10,58 +11,61 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
 
 from mpdiag import arrow
-from mpdiag.parsing.arrays import Ints, lengths
+from mpdiag.parsing.arrays import Mask, lengths
 from mpdiag.parsing.automaton import any_of, escaped, holding
-from mpdiag.parsing.gate import Needed, Sieve
+from mpdiag.parsing.gate import HEADING, Needed, Sieve
 from mpdiag.parsing.lines import Lines
-from mpdiag.parsing.names import FOREIGN_WORDS, SPLIT_WORDS, TELLING_WORDS
 
 REACH = 1 << 16  # bytes from the start of its label's line; no sample goes further
 
 _LABEL = any_of(
-    "question|prompt|response|completion|answer|reasoning|solution|assistant|generation|sample",
-    r"generated(?:[ _](?:text|output|sample))?",
-    r"(?:model|sampled?)[ _](?:text|output|response|answer)",
+    "question|prompt|response|completion|answer|reasoning|solution|assistant|generation|generated",
+    r"(?:(?:generated|decoded|model|sampled?|example)[ _])?"
+    r"(?:text|sample|output|response|answer|prediction|hypothesis|reference)s?",
 )
-_NUMBERED = rf"{_LABEL}(?: [#\[]?0+\]?)?"
-_PROSE = r"(?:[a-z .,;!?'\"()\r\n\x80-\xff-]|0+[ ,]|0+\.\s)*"
+_NUMBERED = rf"{_LABEL}(?: (?:at [a-z]+ |[#\[])?0+\]?)?"
 _OPENS = any_of(
-    rf"(?:^|[^\w .,]|info|debug|0z?) *{_NUMBERED}\**:\s*(?:$|[^\s0.-])",
+    rf"(?:^|[^\w .,]|info|debug|0z?) *{_NUMBERED}\**:(?:[\s*]*$|.*[a-z] [a-z])",
     rf"\[{_NUMBERED}\]|[-=*#]{{3}} *{_NUMBERED}[^a-z]*$",
     r"<(?:think|reasoning|\|im_start\||\|start_header_id\||start_of_turn)>",
     r"generating with seed|prompt\W+\xe2\x94\x83 completion",  # the last heads a table
-    rf"^(?-i:[A-Z]){_PROSE}(?:[a-z']+,? ){{8}}{_PROSE}$",  # a long sentence needs no label
 )
 
 _WORD = r"(?:^|[^a-z])"
-_MEASURED = r"(?:0\.0|0e[-+]?0|0 ?%|\W(?:nan|inf))"  # as no count of things is
-_RESULT = rf"(?:loss|accuracy|reward|perplexity|learning.rate|{_WORD}(?:acc|ppl|lr|g?norm)[^a-z])"
-_ENDS_THERE = r"\s*(?:$|[,|;\]}])"
+_NOT_FINITE = rf"{_WORD}(?:nan|inf(?:inity)?)(?:xxx)?(?:[^a-z]|$)"
+_RESULT = rf"(?:loss|accuracy|reward|perplexity|learning.rate|{_WORD}(?:acc|ppl|lr|g?norm)\b)"
 _CLOSES = any_of(
-    rf"{_RESULT}.*{_MEASURED}|0\.0+ ?{_RESULT}",
-    rf"""{_RESULT}\w*["']?[:= ]+-?0+(?:/0+)?{_ENDS_THERE}""",
-    rf"(?:epoch|{_WORD}iter|global.step)\w*\W+0|{_WORD}(?:ep?|it)0",
-    rf"{_WORD}(?:step|batch)\w*(?:\W*[:=\[]\W*0|[ #]*(?:000|0+ ?/ ?0|0+ ?[|,\]]))",
-    r"(?:^|[^#* ]) *\bstep 0+:?\s*$",  # "### Step 2" is a heading in Markdown
+    rf"{_RESULT}[^0$]*0+(?:\.0+(?:[^ 0]| [^-*]| - [a-z])|e[-+]?0)",  # "Loss = 9.5 - 2" is a sum
+    rf"(?:epoch|global.step)\w*\W+0|{_WORD}step\W+000",
     r"0%\s*(?:\||\xe2)|0[a-z]* \[0+:0|0/0+ (?:\[|\xe2)",  # a bar
-    rf"{_WORD}(?:evaluat(?:ing|ion)|validat(?:ing|ion)|eval[^a-z])",
-    *map(escaped, FOREIGN_WORDS),
 )
-# These are read, but a sample may hold them too, and goes on after them.
-_NAME = any_of(*map(escaped, (*TELLING_WORDS, *SPLIT_WORDS)))
-_SPLIT = any_of(*(word for word in SPLIT_WORDS if len(word) > 2))
-_VALUE = r"""["']?[:=|\s]+(?:\w+\()?["'\[]?-?(?:0*\.0+(?:e[-+]?0+)?%?|0+%|0+e[-+]?0+|nan|inf)"""
+
+_SMALL_WORD = any_of(
+    "the|an?|and|or|to|of|for|from|by|with|that|each|so|then|in|per",
+    "is|are|was|has|have|we|i|you|he|she|they",
+)
+_NO_FRACTION = r"(?:[^0]|0+(?:[^0.e]|\.[^0]|e[^-+0]))*"
+_WORDS = any_of(
+    rf"{_WORD}{_SMALL_WORD} (?:0+%? )?[a-z]|[a-z] {_SMALL_WORD} ",
+    r"\bstep 00?[:.)*]+ [a-z]+ [a-z]|(?:## |\*\*)step 0",
+)
+_TEXT = any_of(
+    rf"^{_NO_FRACTION}(?:0+ )?{_WORDS}{_NO_FRACTION}$",
+    r"0 (?:[-+*x]|\\[a-z]+|\xc3\x97) \$?[0.,]+ = |\$0",  # a sum, or a price
+)
+# This much is text even with no label, where it begins with a capital.
+_PLAIN = r"""(?:[a-z .,;!?'"()\r\n\x80-\xff-]|0+[ ,]|0+\.\s)*"""
+_SENTENCE = rf"^{_PLAIN}(?:[a-z']+,? ){{8}}{_PLAIN}$"
+# These are read however they look, but a sample may hold them too, and goes on after them.
 _MAY_BE_OWN = any_of(
-    rf"{_WORD}{_NAME}(?:[^a-z\s]\S*| score)?{_VALUE}(?:{_ENDS_THERE}|\s+[a-z(])",
-    rf"{_WORD}(?:step|batch|update|episode)\W+0.*[a-z]{_VALUE}{_ENDS_THERE}",
-    r"(?:0\.0+|nan)[\s|,]+-?(?:0|nan)|0[\s|,]+-?(?:0+\.0|nan)",  # a table's row
-    r"_loss|loss\w*(?:\s\s|\t|\s*[|,]|\s*$)",  # its header
-    r"\b(?:step|epoch)(?:\s\s|\t|\s*\|)|map[0@]",
-    r"[a-z]/s(?:ec)?\b",
-    rf"{_WORD}{_SPLIT} (?:batch|step) 0",
-    rf"(?:^|[^a-z ]|info|debug) *(?:\w+ )?{_SPLIT}(?: \w+)?[^a-z]*$",  # a heading
+    _NOT_FINITE,
+    HEADING,
+    rf"""{_RESULT}\w*(?:["']?[:= ]+| is )-?0+(?:/0+)?(?:\s*(?:$|[,|;\]}}(])| [a-z]+:)""",
+    rf"{_WORD}(?:acc|err|score|precision|recall|top|[wc]er\b).*0(?: ?%|/0)",
+    rf"{_WORD}(?:(?:iter|episode)\w*\W+0|evaluat(?:ing|ion)|validat(?:ing|ion)|eval\b)",
 )
 
 
@@ -69,28 +73,33 @@ class Samples:
     def __init__(self, needs: list[Needed], names: Iterable[str]) -> None:
         """What the formats need, and the user's own names, are read within a sample too."""
         self._closes = any_of(_CLOSES, *map(escaped, names))
-        self._read = Sieve(needs, f"(?i){_MAY_BE_OWN}")
+        self._read = Sieve(needs, f"(?i){any_of(self._closes, _MAY_BE_OWN)}")
 
     def hide(self, lines: Lines, before: bytes) -> None:
         """`before` is the last `REACH` bytes above the lines."""
-        above = self._limits(Lines(before), 0) if before else None
-        limits = self._limits(lines, 0 if above is None else above[-1] - len(before))
-        if limits is None:
-            return
-        is_within = lines.bounds[:-1] < limits[:-1]
-        doubtful = np.flatnonzero(np.bincount(lines.layout[is_within]))
-        is_read = np.zeros(len(lines.layouts), np.bool_)
-        is_read[doubtful[list(self._read(lines.layouts.take(arrow.from_numpy(doubtful))))]] = True
-        lines.blank(is_within & ~is_read[lines.layout])
+        limit = self._within(Lines(before), 0)[1] - len(before) if before else 0
+        is_within, _ = self._within(lines, limit)
+        layouts, (text, bounds) = lines.layouts, arrow.bytes_of(lines.layouts)
+        is_sentence = _narrowed(text[bounds[:-1]] - np.uint8(ord("A")) < 26, layouts, _SENTENCE)
+        is_doubted = np.bincount(lines.layout[is_within], minlength=len(layouts)) > 0
+        if (is_text := _narrowed(is_doubted, layouts, _TEXT) | is_sentence).any():
+            is_text[np.flatnonzero(is_text)[list(self._read(arrow.kept(layouts, is_text)))]] = False
+            lines.blank(is_text[lines.layout] & (is_within | is_sentence[lines.layout]))
 
-    def _limits(self, lines: Lines, first: int) -> Ints | None:
-        """For each line and for what follows, the offset up to which it would be in a sample."""
+    def _within(self, lines: Lines, limit: int) -> tuple[Mask, int]:
+        """Which lines are in a sample; and like `limit`, the offset up to which one is open."""
         opens = holding(lines.layouts, _OPENS)
-        if first <= 0 and not opens.any():
-            return None
+        if limit <= 0 and not opens.any():
+            return np.zeros(len(lines.layout), np.bool_), 0
         opens, closes = opens[lines.layout], holding(lines.layouts, self._closes)[lines.layout]
         turns = np.flatnonzero(opens | closes)
-        limits = np.append(first, np.where(opens[turns], lines.bounds[turns] + REACH, 0))
-        limits = limits.repeat(lengths(turns, len(opens) + 1))
-        limits[:-1][closes] = 0
-        return limits
+        limits = np.append(limit, np.where(opens[turns], lines.bounds[turns] + REACH, 0))
+        is_open = lines.bounds[:-1] < limits.repeat(lengths(turns, len(opens)))
+        return is_open & ~closes, int(limits[-1])
+
+
+def _narrowed(chosen: Mask, layouts: pa.Array, pattern: str) -> Mask:
+    """Those of the chosen layouts that hold a match."""
+    if chosen.any():
+        chosen[chosen] = holding(arrow.kept(layouts, chosen), pattern)
+    return chosen
