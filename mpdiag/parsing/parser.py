@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -31,6 +32,7 @@ from mpdiag.source.secrets import mask
 
 # NumPy and Arrow work outside the interpreter's lock. Longer calls queue for it less often.
 _CHUNKS_AT_ONCE = 2
+_RELEASE_EVERY = 0.7  # seconds
 
 
 class Place(NamedTuple):
@@ -65,11 +67,13 @@ class Parser:
         return self.finish(records)
 
     def match_all(self, chunks: Iterable[bytes], workers: int = CORES) -> Records:
-        collector = Collector()
+        collector, released = Collector(), time.monotonic()
         for records, _ in self.matched(whole_numbers(chunks), Place(), workers):
             collector.add(records)
-        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is NumPy's
-            pool.release_unused()
+            if time.monotonic() - released > _RELEASE_EVERY:
+                _release_memory()
+                released = time.monotonic()
+        _release_memory()
         return collector.whole()
 
     def matched(
@@ -134,6 +138,12 @@ def _keep_scratch_memory() -> None:
     Otherwise it goes back to the system every time, which costs a third of the speed.
     """
     np.empty(12 << 20, np.uint8)
+
+
+def _release_memory() -> None:
+    """An automaton's new states split the scratch memory into pieces too small to use again."""
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is NumPy's
+        pool.release_unused()
 
 
 def _format(name: str) -> Format:
