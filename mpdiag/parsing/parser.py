@@ -31,8 +31,8 @@ from mpdiag.source.log import Log
 from mpdiag.source.secrets import mask
 
 # NumPy and Arrow work outside the interpreter's lock. Longer calls queue for it less often.
-_CHUNKS_AT_ONCE = 2
-_RELEASE_EVERY = 0.7  # seconds
+_CHUNKS_AT_ONCE = 3
+_RELEASE_EVERY = 1.0  # seconds
 
 
 class Place(NamedTuple):
