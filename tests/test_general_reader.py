@@ -123,6 +123,7 @@ def test_names(name, kind, split):
 
 def test_counter_names():
     names = ["Global Step", "num_updates", "batch_idx", "max_steps", "start_epoch", "time per step"]
+    assert not any(map(counter_of, ["episodes_this_iter", "num_sgd_iter"]))
     assert list(map(counter_of, names)) == ["step", "step", "batch", None, None, None]
 
 

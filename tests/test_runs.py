@@ -285,3 +285,12 @@ def test_evaluations_before_the_first_loss_of_a_later_run_belong_to_it():
 
     first, second = runs_of(job(0) + job(1))
     assert (first.lines, second.lines) == ((1, 5), (6, 10))
+
+
+def test_a_callback_that_counts_epochs_from_0_begins_no_new_run():
+    lines = []
+    for epoch in range(1, 7):
+        result = f"[==============================] - ETA: 0s - loss: 0.{9 - epoch}"
+        lines += f"Epoch {epoch}/6", f"49/50 {result}", f"Sampling after epoch {epoch - 1}"
+        lines.append(f"50/50 {result}")
+    assert run_of(lines).get("train", "loss").epoch.tolist() == [1, 2, 3, 4, 5, 6]

@@ -47,7 +47,9 @@ _PLAIN = _set(
 )
 _LOSSES = _set("nll xent crossentropy ce bce celoss criterion objective errd errg")
 # Regression errors stand in for the loss only in a log that names none.
-_STAND_INS = _set("mse rmse mae l1 l2 bpc bpb bpd")
+_ERRORS = _set("mse rmse mae l1 l2")
+_STAND_INS = _ERRORS | _set("bpc bpb bpd")
+_DISTANCES = _ERRORS | _set("box bbox loc giou iou")
 _SCORES = _set(
     "map ap miou iou dice f1 fscore auc auroc bleu rouge psnr ssim precision recall reward ndcg"
     " mrr r2 macc aacc"
@@ -113,6 +115,11 @@ def kind_of(name: str) -> str | None:
 def is_measured(name: str) -> bool:
     """False for settings (`loss_weight`, `base_lr`) and records (`best_acc`)."""
     return kind_of(name) is not None or _NOT_MEASURED.isdisjoint(words_of(name))
+
+
+def is_distance(name: str) -> bool:
+    """Whether a loss is a regression's or a box's, and so knows no classes."""
+    return not _DISTANCES.isdisjoint(words_of(name))
 
 
 def _classify(words: list[str], name: str) -> tuple[str | None, int]:
@@ -183,7 +190,7 @@ _PLURALS |= {"batches": "batch"}
 INDEX_WORDS = _set("idx id index num no number nr")
 _NOT_A_COUNT = _NOT_MEASURED | _set(
     "per skipped nan micro ppo inner accum accumulation save log ms s sec time loss acc lr"
-    " accuracy resume sub local last stop n"
+    " accuracy resume sub local last stop n this sgd"
 )
 
 # A line of only these and a split, such as "Running evaluation", heads a section.

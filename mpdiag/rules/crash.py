@@ -40,6 +40,7 @@ _KINDS = ("traceback", "error", "crash", "ignored", "interrupt")
 _EXCUSE_REACH = 3  # lines between "Exception ignored in" and the traceback that it excuses
 _AFTER_CANCELLING = 3  # the echo of a signature that the owner's own cancelling also causes
 _CARRIED_ON = 60  # lines; an error this far above an uncaught one was survived
+_OPENING, _OFTEN = 40, 5  # with no frame, an error is known by so many characters, seen so often
 _MOST = 20  # of a job that keeps dying, the first and the last deaths tell it all
 _LONGEST_QUOTE = 110  # characters
 # A paste that lost its line breaks runs on into the stack trace.
@@ -183,13 +184,13 @@ def _faults(events: Iterable[Event]) -> list[_Fault]:
 
 
 def _uncaught(faults: list[_Fault], progress: _Progress, stragglers: float) -> Iterator[_Fault]:
-    survived = set()  # a log may end on an error that its training has outlived before
+    survived: Counter[object] = Counter()  # a log may end on an error that it has outlived before
     for fault in faults:
-        place = fault.frame.text if fault.frame else None
+        place = fault.frame.text if fault.frame else fault.event.text[:_OPENING]
         kind = (fault.event.details.get("exception"), place, fault.outermost)
         if _was_caught(fault, progress, stragglers):
-            survived.add(kind)
-        elif fault.outermost or not place or kind not in survived:
+            survived[kind] += 1
+        elif fault.outermost or survived[kind] < (1 if fault.frame else _OFTEN):
             yield fault
 
 

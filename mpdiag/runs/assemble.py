@@ -79,7 +79,7 @@ def _runs(records: Records, blocks: list[Block]) -> Iterator[Run]:
 
 def _streams(records: Records, blocks: list[Block]) -> tuple[list[Stream], Context]:
     blocks = [tidy.without_resets(settled(block)) for block in blocks]
-    blocks = [block for block in blocks if len(block.position)]
+    blocks = tidy.without_lagging_epochs([block for block in blocks if len(block.position)])
     streams = streams_of(blocks)
     spine = whole_spine(streams)
     if spine and (adopted := adopt_bar(blocks, spine)) is not blocks:

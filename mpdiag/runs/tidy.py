@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Floats, Mask, as_before
+from mpdiag.parsing.arrays import Floats, Mask, as_before, in_order, latest
 from mpdiag.parsing.positions import LINE_SHIFT
 from mpdiag.parsing.records import Block
 from mpdiag.runs.context import Context
@@ -58,6 +58,19 @@ def without_resets(block: Block) -> Block:
         return block
     moved = block.counters["batch"] > 0
     return block if moved.all() else block.take(moved)
+
+
+def without_lagging_epochs(blocks: list[Block]) -> list[Block]:
+    """Under `Epoch 1/60`, a callback that counts from 0 speaks of "epoch 0"."""
+    bare = [b for b in blocks if "epoch" in b.counters and not b.form.columns]
+    headings = in_order((b.position, b.counters["epoch"]) for b in bare if "epochs" in b.counters)
+
+    def lags(block: Block) -> bool:
+        behind = latest(*headings, block.position) - block.counters["epoch"]
+        return bool((behind == 1).mean() > 0.9)
+
+    lagging = [b for b in bare if b.counters.keys() <= {"epoch", "time"} and lags(b)]
+    return [block for block in blocks if not any(block is other for other in lagging)]
 
 
 def epoch_results(stream: Stream, context: Context) -> Mask | None:

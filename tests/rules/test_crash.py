@@ -314,3 +314,12 @@ def test_a_top_level_error_before_a_new_set_up_was_a_death(set_up, rules):
 def test_the_last_words_of_native_code_and_of_trainers(last_words):
     findings = mpdiag.analyze(io.StringIO(f"step 1 loss 1.5\n{last_words}\n")).findings
     assert [(finding.rule, finding.line) for finding in findings] == [("crash", 2)]
+
+
+@pytest.mark.parametrize(
+    ("times", "last", "found"), [(9, "ValueError", 0), (9, "KeyError", 1), (2, "ValueError", 1)]
+)
+def test_a_log_may_end_on_a_bare_error_that_it_has_often_outlived(times, last, found):
+    error = "{}: could not find an action in the answer {}\n"
+    text = "".join(error.format("ValueError", n) + steps(n, n) for n in range(1, times + 1))
+    assert len(crashes(steps(0, 0) + text + error.format(last, "yes"))) == found

@@ -118,3 +118,9 @@ def test_wild_swings_that_keep_above_the_untrained_loss():
     late = np.arange(5000, 5121)  # where the first value may be a lucky batch
     assert check((late, np.append(4.6, swings))) == []
     assert check(np.append(4.6, swings) / 1e4) == []  # a fine-tuning
+
+
+@pytest.mark.parametrize(("last", "found"), [(0.2, 0), (900, 1)])
+def test_a_discriminator_that_won_at_first_may_come_back_to_its_first_loss(last, found):
+    loss = np.concatenate([[0.6], np.full(11, 2e-6), np.full(200, last)])
+    assert len(check(loss, make_series("train/g_loss", np.ones(212), kind="loss"))) == found

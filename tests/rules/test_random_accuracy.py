@@ -163,3 +163,10 @@ def test_a_loss_frozen_on_ln_2_is_chance_even_in_a_short_log_of_uneven_classes()
     run = make_run(**{"train/loss": [0.7, 3.0, *[0.6931] * 20], "train/accuracy": [0.6, 0.7] * 11})
     (finding,) = all_rules()["random-accuracy"].check(run)
     assert (finding.metric, finding.step) == ("train/loss", 2)
+
+
+@pytest.mark.parametrize(("name", "found"), [("cls_loss", 1), ("box_loss", 0), ("mse", 0)])
+def test_a_distance_near_ln_k_is_no_guess(name, found):
+    loss = make_series("train/loss", [math.log(4)] * 30)
+    loss.name = name
+    assert len(check({}, loss)) == found

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mpdiag.parsing.arrays import Floats
+from mpdiag.parsing.names import is_distance
 from mpdiag.rules.shared.broken import broken_from
 from mpdiag.rules.shared.curve import chases_moving_target
 from mpdiag.rules.shared.extent import long_enough, shows_start, warming_up
@@ -111,6 +112,8 @@ def _on_uniform_loss(run: Run, given: int, accuracies: list[Series]) -> Chance |
     """The loss sits on ln K."""
     loss = run.get("train", "loss") or run.get("eval", "loss")
     if not loss or run.facts.get("loss_function", "cross-entropy") != "cross-entropy":
+        return None
+    if is_distance(loss.name):
         return None
     late = loss.value[-max(3, len(loss) // 3) :]
     level = median(late)

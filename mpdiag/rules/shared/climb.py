@@ -135,7 +135,9 @@ def _undoes_training(run: Run, curve: Curve, climb: Climb, blocks: Blocks) -> bo
     """Restarts, curricula and self-distillation lift a healthy loss too, but not this far."""
     above_start = climb.height - max(climb.start, climb.before)
     if chases_moving_target(run):
-        return above_start >= (3 if climb.abrupt else 6) * _TENFOLD
+        # A discriminator that wins at first has a loss near 0, from which any rise is vast.
+        is_worse = climb.height >= curve.height[0] + _TENFOLD
+        return bool(is_worse and above_start >= (3 if climb.abrupt else 6) * _TENFOLD)
     if climb.onset == 1 and _was_filling_up(curve):
         return False
     if above_start >= _TENFOLD:
