@@ -29,7 +29,7 @@ class Axis(NamedTuple):
     def move(self, series: Series) -> Series:
         if self == Axis():
             return series
-        return replace(series, step=series.step / self.length + self.shift, by_rank=None)
+        return replace(series, step=series.step / self.length + self.shift, printed=None)
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Alignment:
     def _aligned(self, pair: Pair) -> Pair:
         other = self.axes[1].move(pair.other)
         if other.kind == "loss" and self.loss_factor != 1:
-            other = replace(other, value=other.value * self.loss_factor, by_rank=None)
+            other = replace(other, value=other.value * self.loss_factor, printed=None)
         return Pair(self.axes[0].move(pair.baseline), other)
 
 

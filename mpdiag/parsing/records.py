@@ -103,8 +103,9 @@ class Records:
     facts: dict[str, Fact] = field(default_factory=dict)
 
     def lent(self) -> Records:
-        """The same, with a list of notes that may be used up."""
-        return replace(self, notes=list(self.notes))
+        """The same, with lists of notes and of values that may be used up."""
+        blocks = [replace(block, values=list(block.values)) for block in self.blocks]
+        return replace(self, blocks=blocks, notes=list(self.notes))
 
     def extend(self, later: Records) -> None:
         self.blocks += later.blocks

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, pairwise
 from operator import attrgetter
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from mpdiag.parsing.names import RESULTS
 from mpdiag.parsing.positions import LINE_SHIFT
-from mpdiag.parsing.records import Block, Note, Records, joined
+from mpdiag.parsing.records import Note, Records, joined
 from mpdiag.runs import cutting, tidy
 from mpdiag.runs.context import Context, adopt_bar
 from mpdiag.runs.forms import settled
@@ -30,11 +31,9 @@ _OF_THE_LAUNCH = ("library", "precision", "device", "devices")
 
 
 def assemble(records: Records) -> list[Run]:
-    """The runs of a log; none where it holds nothing recognisable. It may empty the notes."""
-    lanes = _lanes(records.blocks)
-    owners = (records if len(lanes) == 1 else records.lent() for _ in lanes)
+    """The runs of a log; none where it holds nothing recognisable. It uses the records up."""
     with np.errstate(all="ignore"):  # NaN and infinity are ordinary values here
-        runs = [run for lane in zip(owners, lanes, strict=True) for run in _runs(*lane)]
+        runs = [run for lane in _lanes(records) for run in _runs(lane)]
     for number, run in enumerate(runs, start=1):
         run.number = number
     for earlier, run in pairwise(runs):
@@ -52,16 +51,18 @@ def _detach_short_series(runs: list[Run]) -> None:
             one.series = [s.take(np.arange(len(s))) if len(s) < _SHORT else s for s in one.series]
 
 
-def _lanes(blocks: list[Block]) -> list[list[Block]]:
-    shared = [block for block in blocks if "lane" not in block.counters]
-    laned = [block for block in blocks if "lane" in block.counters]
-    lanes = sorted({lane for block in laned for lane in np.unique(block.counters["lane"]).tolist()})
-    parts = (joined([b.take(b.counters["lane"] == lane) for b in laned]) for lane in lanes)
-    return [shared + part for part in parts] or [shared]
+def _lanes(records: Records) -> Iterator[Records]:
+    shared = [block for block in records.blocks if "lane" not in block.counters]
+    laned = [block for block in records.blocks if "lane" in block.counters]
+    if not laned:
+        yield records
+    for lane in sorted({n for block in laned for n in np.unique(block.counters["lane"]).tolist()}):
+        own = joined([block.take(block.counters["lane"] == lane) for block in laned])
+        yield replace(records, blocks=shared + own).lent()
 
 
-def _runs(records: Records, blocks: list[Block]) -> Iterator[Run]:
-    streams, context = _streams(records, blocks)
+def _runs(records: Records) -> Iterator[Run]:
+    streams, context = _streams(records)
     cuts = cutting.boundaries(whole_spine(streams), streams, context)
     for start, end in pairwise(cuts):
         inside = between(streams, start, end)
@@ -77,14 +78,16 @@ def _runs(records: Records, blocks: list[Block]) -> Iterator[Run]:
             yield run
 
 
-def _streams(records: Records, blocks: list[Block]) -> tuple[list[Stream], Context]:
-    blocks = [tidy.without_resets(settled(block)) for block in blocks]
+def _streams(records: Records) -> tuple[list[Stream], Context]:
+    blocks = [tidy.without_resets(settled(block)) for block in records.blocks]
     blocks = tidy.without_lagging_epochs([block for block in blocks if len(block.position)])
     streams = streams_of(blocks)
     spine = whole_spine(streams)
     if spine and (adopted := adopt_bar(blocks, spine)) is not blocks:
         del spine, streams  # or both sets would be in memory at once
         blocks, streams = adopted, streams_of(adopted)
+    for block in (*records.blocks, *blocks):
+        block.values.clear()  # a stream that is made of several blocks has its own copy
     context = Context(blocks, records.notes)
     epoch_results = selection(lambda stream: tidy.epoch_results(stream, context))
 

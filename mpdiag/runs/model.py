@@ -5,14 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Choice, Floats
+from mpdiag.parsing.arrays import Choice, Floats, Mask, as_slice
 from mpdiag.parsing.names import RESULTS
 from mpdiag.parsing.positions import Lines
 from mpdiag.parsing.records import Fact, Split
+
+
+class Printed(NamedTuple):
+    rows: Series
+    is_new: Mask  # False where a rank says the same again at the same step
 
 
 @dataclass(slots=True)
@@ -39,7 +44,7 @@ class Series:
     rank: Floats | None = None
     # Where several ranks print each step: all their rows, as printed. `value` is then the mean over
     # ranks, and where one rank is not finite, that rank's value, line and rank.
-    by_rank: Series | None = None
+    printed: Printed | None = None
     zero_below: float = 0.0  # a printed 0 may be anything below this; 0 where it is exact
 
     def __len__(self) -> int:
@@ -49,10 +54,15 @@ class Series:
     def label(self) -> str:
         return f"{self.split}/{self.metric}"
 
+    @property
+    def by_rank(self) -> Series | None:
+        """The rows as printed, less those that only say the same again. It makes a copy."""
+        return self.printed and self.printed.rows.take(as_slice(self.printed.is_new))
+
     def take(self, rows: Choice) -> Series:
         columns = (self.line, self.step, self.value, self.epoch, self.time, self.rank)
         taken: list[Any] = [None if column is None else column[rows] for column in columns]
-        taken += self.by_rank, self.zero_below
+        taken += self.printed, self.zero_below
         return Series(self.name, self.split, self.metric, self.kind, *taken)
 
 

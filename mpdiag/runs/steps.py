@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpdiag.parsing.arrays import Floats, Ints, Mask, as_before, picked
+from mpdiag.parsing.arrays import Floats, Ints, Mask, as_before, as_slice, picked
 from mpdiag.runs.stream import Picker, Stream, per_records
 
 
@@ -18,18 +18,25 @@ class _Order(NamedTuple):
     same_step: Mask
     same_source: Mask  # the step, and the rank too
 
-    def numbers(self) -> Ints:
-        return np.arange(len(self.same_step) + 1) if isinstance(self.rows, slice) else self.rows
+    def of(self, chosen: Mask) -> Mask | Ints:
+        """Some of the rows, by step. A mask takes an eighth of the memory of their numbers."""
+        return chosen if isinstance(self.rows, slice) else self.rows[chosen]
+
+    def as_printed(self, chosen: Mask) -> Mask:
+        """A mask over the rows by step, as one over the rows of the stream."""
+        printed = np.empty_like(chosen)
+        printed[self.rows] = chosen
+        return printed
 
 
-def by_step(streams: Iterable[Stream]) -> Iterator[tuple[Stream, Stream | None]]:
-    """One value for each step; and all the rows as printed, where ranks or batches share a step."""
+def by_step(streams: Iterable[Stream]) -> Iterator[tuple[Stream, Mask | None]]:
+    """One value for each step; and where ranks or batches share a step, the rows that are new."""
     order_of, pick = per_records(_order), Picker()
     for stream in streams:
         if stream.kind == "overflow" or (order := order_of(stream)) is None:
             yield stream, None
         elif stream.bar or stream.average:  # the last redraw stands, and the mean over every batch
-            yield pick(stream, order.numbers()[np.append(~order.same_step, True)]), None
+            yield pick(stream, order.of(np.append(~order.same_step, True))), None
         else:
             yield _merged(stream, order, pick)
 
@@ -45,44 +52,50 @@ def _order(stream: Stream) -> _Order | None:
     return _Order(rows, same_step, same_source)
 
 
-def _merged(stream: Stream, order: _Order, pick: Picker) -> tuple[Stream, Stream | None]:
-    rows, begins = order.numbers(), np.append(True, ~order.same_step)
-    value = picked(stream.value, order.rows, len(rows))
-    if not (is_new := np.append(True, ~(order.same_source & as_before(value)))).all():
-        rows, begins, value = rows[is_new], begins[is_new], value[is_new]
-    if begins.all():
-        return pick(stream, rows), None
-    starts = np.flatnonzero(begins)
-    if not stream.counters.keys() & {"step_printed", "batch", "rank"} and stream.split == "eval":
-        # The whole result comes first, then one for each class or task. A class that is absent
-        # from the data has a NaN score, but a NaN loss is never to be passed over.
-        chosen = _telling(value, starts) if stream.kind == "loss" else starts
-        return pick(stream, rows[chosen]), None
-    telling, means = rows[_telling(value, starts)], _means(value, begins, starts)
-    del value, starts  # to make room
-    merged = pick(stream, telling)
-    if means is not None:
-        np.copyto(means, merged.value, where=~np.isfinite(merged.value))
-        merged.value = means
-    return merged, stream if len(rows) == len(stream) else pick(stream, np.sort(rows))
+def _merged(stream: Stream, order: _Order, pick: Picker) -> tuple[Stream, Mask | None]:
+    value, begins = picked(stream.value, order.rows, len(stream)), np.append(True, ~order.same_step)
+    repeats = as_before(value)
+    is_new = np.append(True, ~(order.same_source & repeats))
+    # Of evaluations, the whole result comes first, then one for each class or task. A class that
+    # is absent from the data has a NaN score, but a NaN loss is never to be passed over.
+    first_stands = (
+        not stream.counters.keys() & {"step_printed", "batch", "rank"} and stream.split == "eval"
+    )
+    printed = None if first_stands or (is_new == begins).all() else order.as_printed(is_new)
+    if (begins[1:] | repeats).all() or (first_stands and stream.kind != "loss"):
+        del value  # to make room
+        return pick(stream, order.of(begins)), printed
+    # Only the steps that have several rows take any work, and they may be a few among millions.
+    shares = is_new & ~(begins & np.append(begins[1:], True))
+    value, opens, standing = value[as_slice(shares)], begins[shares], begins.copy()
+    standing[shares] = telling = _telling(value, opens)
+    if first_stands:
+        return pick(stream, order.of(standing)), None
+    means, is_broken = _means(value, opens), telling & ~np.isfinite(value)
+    means[is_broken[telling]] = value[is_broken]
+    del value, repeats, is_new, opens, telling, is_broken  # to make room
+    merged = pick(stream, order.of(standing))
+    merged.value[shares[begins]] = means
+    return merged, printed
 
 
-def _telling(value: Floats, starts: Ints) -> Ints:
+def _telling(value: Floats, begins: Mask) -> Mask:
     """Of each group of rows, the first that is not finite, or else the first."""
     if not len(broken := np.flatnonzero(~np.isfinite(value))):
-        return starts
+        return begins
+    starts, telling = np.flatnonzero(begins), np.zeros(len(value), np.bool_)
     following = broken.take(broken.searchsorted(starts), mode="clip")
     is_within = (starts <= following) & (following < np.append(starts[1:], len(value)))
-    return np.where(is_within, following, starts)
+    telling[np.where(is_within, following, starts)] = True
+    return telling
 
 
-def _means(value: Floats, begins: Mask, starts: Ints) -> Floats | None:
-    """That of equal values is exactly their value. None where that is so for every step."""
+def _means(value: Floats, begins: Mask) -> Floats:
+    """Of each group of rows. That of equal values is exactly their value."""
+    starts = np.flatnonzero(begins)
     agreed = np.logical_and.reduceat(begins | np.append(True, as_before(value)), starts)
-    if agreed.all():
-        return None
     means = np.add.reduceat(value, starts)
     means[:-1] /= np.diff(starts)
     means[-1] /= len(value) - starts[-1]
-    np.copyto(means, value[starts], where=agreed)
+    means[agreed] = value[starts[agreed]]
     return means

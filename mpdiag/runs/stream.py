@@ -110,7 +110,7 @@ class Picker:
         self._known: Callable[[Stream], dict[bytes, tuple[Ints, dict[str, Floats]]]]
         self._known = per_records(lambda _: {})
 
-    def __call__(self, stream: Stream, rows: Ints) -> Stream:
+    def __call__(self, stream: Stream, rows: Mask | Ints) -> Stream:
         from hashlib import sha256  # it loads OpenSSL, and most logs never come here
 
         known = self._known(stream)

@@ -16,7 +16,7 @@ from mpdiag.runs.clock import Clock, clock_of
 from mpdiag.runs.context import Context
 from mpdiag.runs.cutting import END
 from mpdiag.runs.forms import spread
-from mpdiag.runs.model import Event, Run, Series
+from mpdiag.runs.model import Event, Printed, Run, Series
 from mpdiag.runs.resumes import Resumes, Setbacks, setbacks
 from mpdiag.runs.roles import cast_roles, repeats_another, spine_of
 from mpdiag.runs.steps import by_step
@@ -81,11 +81,12 @@ class Stretch:
         players = {(s.split, m): s for (s, _), m in zip(pairs, metrics, strict=True) if m in ROLES}
         places = per_records(_places)
         run = Run(unit=clock.unit, epochs=clock.epochs, facts=self._plan())
-        for (stream, rows), metric in zip(pairs, metrics, strict=True):
+        for (stream, is_new), rows, metric in zip(pairs, streams, metrics, strict=True):
             player = players.get((stream.split, stream.kind))
             if player is None or player is stream or not repeats_another(stream, player):
                 series = _series(stream, metric, *places(stream))
-                series.by_rank = None if rows is None else _series(rows, metric, *places(rows))
+                if is_new is not None:
+                    series.printed = Printed(_series(rows, metric, *places(rows)), is_new)
                 run.series.append(series)
         run.events = self._events[: self._places.searchsorted(end)]
         return run

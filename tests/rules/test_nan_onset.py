@@ -3,6 +3,7 @@ import pytest
 from builders import falling, line_of, make_event, make_run, make_series
 
 from mpdiag.rules import nan_onset
+from mpdiag.runs.model import Printed
 
 NAN, INF = np.nan, np.inf
 
@@ -53,7 +54,7 @@ def test_the_rank_and_the_part_that_broke_first_are_named():
     rows = make_series("train/loss", [2, 2, 1, 1, 1, NAN], [0, 0, 1, 1, 2, 2])
     rows.rank = np.array([0.0, 1] * 3)
     (found,) = check(
-        make_series("train/loss", [2, 1, NAN], by_rank=rows),
+        make_series("train/loss", [2, 1, NAN], printed=Printed(rows, np.ones(len(rows), bool))),
         make_series("train/box", [1, 0.5, NAN], kind="loss"),
         make_series("train/cls", [1, 0.5, 0.4], kind="loss"),
     )
