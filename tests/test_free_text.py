@@ -242,3 +242,9 @@ def test_a_hash_is_no_value_on_a_line_without_a_loss():
 def test_a_name_in_mixed_case_is_no_token(name):
     run = run_of([f"step {n} loss 0.{n} {name}: 0.{n}5" for n in range(1, 6)])
     assert [series.name for series in run.series] == ["loss", name]
+
+
+def test_a_parser_file_may_take_a_threshold_for_a_number(tmp_path):
+    parser = parser_with(tmp_path, "AP@{cut} costs {loss}", line := "AP@0.75 costs 0.25")
+    run = run_of([line], parser)
+    assert (values(run, "train/cut"), values(run, "train/loss")) == ([0.75], [0.25])

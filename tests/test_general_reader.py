@@ -290,3 +290,17 @@ def test_values_that_only_their_neighbours_explain(line, label, value):
 def test_a_nan_that_is_padded_with_x_is_read():
     run = run_of(["step: 1, loss: infxxx, lr: 0.1", "step: 2, loss: nanxxx, lr: 0.1"])
     assert repr(values(run, "train/loss")) == "[inf, nan]"
+
+
+@pytest.mark.parametrize("zero", ["", "0"])
+def test_a_threshold_is_part_of_its_score_s_name(zero):
+    names = [f"mAP@{zero}.5", f"mAP@{zero}.75", f"mAP@{zero}.5:{zero}.95"]
+    scores = dict(zip(names, [0.61, 0.42, 0.38], strict=True))
+    printed = " ".join(f"{name}: {score}" for name, score in scores.items())
+    run = run_of(f"epoch {n} loss 0.{n} {printed}" for n in (1, 2))
+    assert {s.name: s.value[-1] for s in run.series if s.kind != "loss"} == scores
+
+
+def test_a_score_may_follow_its_threshold_after_a_bare_colon():
+    run = run_of(["epoch 1 loss 0.9 mAP@0.5:0.31", "epoch 2 loss 0.8 mAP@0.5:0.44"])
+    assert (run.series[-1].name, run.series[-1].value.tolist()) == ("mAP@0.5", [0.31, 0.44])

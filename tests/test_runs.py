@@ -294,3 +294,21 @@ def test_a_callback_that_counts_epochs_from_0_begins_no_new_run():
         lines += f"Epoch {epoch}/6", f"49/50 {result}", f"Sampling after epoch {epoch - 1}"
         lines.append(f"50/50 {result}")
     assert run_of(lines).get("train", "loss").epoch.tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_count_below_each_value_is_its_step():
+    run = run_of(line for n in (1, 2, 3) for line in (f"loss: 0.{n}", f"--- Step {n}0 ---"))
+    assert (steps(run), values(run, "train/loss")) == ([10, 20, 30], [0.1, 0.2, 0.3])
+
+
+def test_an_excerpt_that_begins_below_a_count_still_has_them_above():
+    run = run_of(line for n in (5, 6, 7) for line in (f"loss: 0.{n}", f"--- Step {n}0 ---"))
+    assert (steps(run), values(run, "train/loss")) == ([40, 50, 60], [0.5, 0.6, 0.7])
+
+
+def test_an_evaluation_before_the_first_count_is_at_step_zero():
+    lines = ["eval loss 3.0"]
+    for n in range(1, 8):
+        lines += [f"step {n}0 lr 0.01", *[f"eval loss 0.{n}"] * (n % 3 == 0)]
+    run = run_of(lines)
+    assert (steps(run, "eval/loss"), values(run, "eval/loss")) == ([0, 30, 60], [3, 0.3, 0.6])

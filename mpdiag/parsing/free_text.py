@@ -45,6 +45,7 @@ class FreeText:
         own = [pattern for pattern in patterns if pattern.is_users]
         words = sorted({word for pattern in own for word in pattern.words})
         self._own_words = f"(?:^|[^a-z])(?:{'|'.join(words)})(?:$|[^a-z])" if words else None
+        self.may_read_thresholds = any("@" in pattern.source for pattern in own)
         self._is_plain = all(pattern.is_plain for pattern in own)
         self._kinds = [kind for kind in KINDS if not own or (kind.is_sure and self._is_plain)]
 

@@ -5,12 +5,14 @@ All the lines of a layout have their numbers at the same offsets, so only one ne
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from mpdiag import arrow
-from mpdiag.parsing.arrays import Bytes, Ints
+from mpdiag.parsing.arrays import Bytes, Ints, Mask, within
 from mpdiag.parsing.free_text import HIDDEN, FreeText
 from mpdiag.parsing.lines import ZERO, line_bounds, zeroed
 
@@ -29,6 +31,7 @@ _LETTER = _table(_LETTERS)
 _JOINS_NAME = _table(_LETTERS + b"@#_")
 _NO_SIGN_AFTER = _table(_LETTERS + b"0123456789-_)]%" + bytes([HIDDEN]))
 _OPENS_FRACTION = _table(b" \t=:(-")
+_THRESHOLD = re.compile(rb"@(?<=[PRUu]@)0?\.00?(?::\.00|[:-]0\.00(?=[:=]| +0))?(?!0)")
 
 
 def _in_number(data: Bytes) -> NDArray[np.bool_]:
@@ -52,6 +55,12 @@ def _in_number(data: Bytes) -> NDArray[np.bool_]:
     for offset in (-1, 0, 1):
         number[e[is_exponent] + offset] = True
     return number
+
+
+def _in_thresholds(data: Bytes) -> Mask | None:
+    """Those of `mAP@0.75` and `mAP@.5:.95`. Each run of their digits counts as part of the name."""
+    spans = [match.span() for match in _THRESHOLD.finditer(data.data)]
+    return within(np.ravel(spans), len(data)) if spans else None
 
 
 def _in_names(data: Bytes, starts: Ints, ends: Ints) -> Ints:
@@ -93,12 +102,17 @@ class Layouts:
         if free_text:
             free_text.hide(data[inner], self.bounds)
         number = _in_number(data)
+        threshold = None if free_text and free_text.may_read_thresholds else _in_thresholds(data)
+        if threshold is not None:
+            number &= ~threshold | (data == ZERO)
         edges = np.flatnonzero(number[1:] != number[:-1]) + 1
         starts, ends = edges[::2], edges[1::2]
 
         marked, kept = data.copy(), ~number & (data != HIDDEN)
         marked[starts], kept[starts] = SLOT, True
         named = _in_names(data, starts, ends)
+        if threshold is not None:
+            named = np.append(named, np.flatnonzero(threshold[starts]))
         marked[starts[named]], kept[ends[named] - 1] = data[starts[named]], True
         self.name_digits = np.flatnonzero(((marked == ZERO) & kept)[inner])
         shapes = marked[inner][kept[inner]]

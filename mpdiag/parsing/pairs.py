@@ -22,7 +22,8 @@ _VALUE = re.compile(
     rf"(?: ?(?P<unit>{_UNIT})(?![\w/]| ?[:=]))?"
 )
 _WORD = (
-    r"[^\W\d](?:[\w@./%#\x01-]*[\w%\x01])?(?:'s)?(?: ?\([^()\x01]{1,14}\)|\[\d?\]\w*)?(?: \d\d?\b)?"
+    r"[^\W\d](?:[\w@./%#\x01-]*[\w%\x01])?(?:'s|:0?\.\d\d)?"
+    r"(?: ?\([^()\x01]{1,14}\)|\[\d?\]\w*)?(?: \d\d?\b)?"
 )
 _WRAPPER = r"""(?:[\w.]*(?i:tensor|array|float\d*|scalar)\(|<tf.Tensor.*numpy=|["'\[(#+ \t])*"""
 _NAME_BEFORE = re.compile(

@@ -103,9 +103,20 @@ def _counter(spine: Stream, context: Context, name: str, since: int) -> Floats |
         first = column[~np.isnan(column)][0]
         epoch: Floats = np.where(np.isnan(column), first - 1, column)
         return epoch + 1 if epoch[0] < 0 else epoch
+    if name == "step" and np.isnan(column[0]) and not np.isnan(column[1]):
+        column = _begun_by_a_value(column, context.following(name, spine.position))
     # A count on other lines is ours only if it keeps pace with our values.
     column = _filled(column)
     return column if name == "batches" or _keeps_pace(column, spine) else None
+
+
+def _begun_by_a_value(above: Floats, below: Floats) -> Floats:
+    """The steps of values whose first has no count above it, from the counts around each."""
+    strides = np.diff(below)
+    if (below[:-1] == above[1:]).all() and (strides > 0).all() and below[0] <= strides[0]:
+        return below  # from the training's start, a single count follows each value
+    stride = above[2] - above[1] if len(above) > 2 else above[1]
+    return np.append(max(above[1] - max(stride, 0), 0), above[1:])
 
 
 def _keeps_pace(count: Floats, spine: Stream) -> bool:

@@ -53,6 +53,14 @@ class Context:
             parts.append((position[rows], value[rows]))
         return latest(*in_order(parts), positions)
 
+    def following(self, name: str, positions: Ints) -> Floats:
+        """The counter as next printed after each position; where it never is, as last printed."""
+        places = np.full(len(positions), np.iinfo(np.int64).max - 1)
+        for position, _ in self._parts(name, with_eval=False):
+            following = position.take(position.searchsorted(positions), mode="clip")
+            np.minimum(places, following, out=places, where=following >= positions)
+        return self.at(name, places, positions.item(0))
+
     def across(self, name: str, after: int, until: int) -> tuple[Ints, Floats]:
         """The counter as last printed up to one position, and each time from there to another."""
         parts = []
