@@ -5,6 +5,7 @@ python benchmarks/speed.py --peer 'python parse_log.py {log} {folder}'
 
 from __future__ import annotations
 
+import compileall
 import gzip
 import os
 import shlex
@@ -199,6 +200,7 @@ def main(
     keep: Path | None,
     real_logs: Path | None,
 ) -> None:
+    compileall.compile_dir(Path(__file__).parents[1] / "mpdiag", quiet=1)  # as pip does
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(keep or Path(scratch), size * MB, repeats, seed, real_logs)
         bench.folder.mkdir(parents=True, exist_ok=True)

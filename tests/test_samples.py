@@ -30,6 +30,8 @@ def answer(n):
     return [
         "Step 1: Count the pears.",
         f"**Step 2:** Subtract {n} from 40",
+        f"Step 2: Take {n} ripe pears away",
+        f"Step 2: Weigh {n} crates.",
         f"Total cost = {n} * 3 = {3 * n}",
         "- Cost of a crate: $2.50",
         f"She sells at a loss of {n} dollars.",
@@ -99,7 +101,7 @@ def test_a_long_sentence_is_text_with_no_label_and_opens_no_sample():
 def test_a_crash_in_the_middle_of_a_sample_is_found():
     text = "\n".join([*log("Response:"), "Response:", "Step 1: Count", "Killed", ""])
     (finding,) = mpdiag.analyze(io.BytesIO(text.encode())).findings
-    assert (finding.rule, finding.line) == ("crash", 57)
+    assert (finding.rule, finding.line) == ("crash", 69)
 
 
 def test_a_name_of_the_users_ends_a_sample():

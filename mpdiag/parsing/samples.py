@@ -50,7 +50,7 @@ _SMALL_WORD = any_of(
 _NO_FRACTION = r"(?:[^0]|0+(?:[^0.e]|\.[^0]|e[^-+0]))*"
 _WORDS = any_of(
     rf"{_WORD}{_SMALL_WORD} (?:0+%? )?[a-z]|[a-z] {_SMALL_WORD} ",
-    r"\bstep 00?[:.)*]+ [a-z]+ [a-z]|(?:## |\*\*)step 0",
+    r"\bstep 00?[:.)*]+ (?:[a-z0]+ )*[a-z]+(?: [a-z]|\.\s)|(?:## |\*\*)step 0",
 )
 _TEXT = any_of(
     rf"^{_NO_FRACTION}(?:0+ )?{_WORDS}{_NO_FRACTION}$",
