@@ -34,6 +34,7 @@ def answer(n):
         f"Step 2: Weigh {n} crates.",
         f"Total cost = {n} * 3 = {3 * n}",
         "- Cost of a crate: $2.50",
+        f"Cost per pear = {n} / 4 = {n / 4}",
         f"She sells at a loss of {n} dollars.",
         f"Step 3: Loss = 90 - 8{n}.5 = 4.5",
         f"### Step {3 + n % 4}",
@@ -68,6 +69,7 @@ def test_a_prefix_on_every_line_does_not_end_a_sample(prefix):
         ["Step {n}: cost = 0.{n}"],
         ["IoU Score: 0.{n}"],
         ["Accuracy: {n}1%"],
+        ["Accuracy: {n} / 10 = 0.{n}"],
         ["Test set", "mse 0.{n}"],
         ["Step  Loss", "{n}  0.{n}"],
         ["轮 {n} 损失 0.{n}"],
@@ -101,7 +103,7 @@ def test_a_long_sentence_is_text_with_no_label_and_opens_no_sample():
 def test_a_crash_in_the_middle_of_a_sample_is_found():
     text = "\n".join([*log("Response:"), "Response:", "Step 1: Count", "Killed", ""])
     (finding,) = mpdiag.analyze(io.BytesIO(text.encode())).findings
-    assert (finding.rule, finding.line) == ("crash", 69)
+    assert (finding.rule, finding.line) == ("crash", 75)
 
 
 def test_a_name_of_the_users_ends_a_sample():

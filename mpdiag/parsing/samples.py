@@ -54,7 +54,7 @@ _WORDS = any_of(
 )
 _TEXT = any_of(
     rf"^{_NO_FRACTION}(?:0+ )?{_WORDS}{_NO_FRACTION}$",
-    r"0 (?:[-+*x]|\\[a-z]+|\xc3\x97) \$?[0.,]+ = |\$0",  # a sum, or a price
+    r"0 (?:[-+*/x]|\\[a-z]+|\xc3[\x97\xb7]) \$?[0.,]+ = |\$0",  # a sum, or a price
 )
 # This much is text even with no label, where it begins with a capital.
 _PLAIN = r"""(?:[a-z .,;!?'"()\r\n\x80-\xff-]|0+[ ,]|0+\.\s)*"""
@@ -64,7 +64,7 @@ _MAY_BE_OWN = any_of(
     _NOT_FINITE,
     HEADING,
     rf"""{_RESULT}\w*(?:["']?[:= ]+| is )-?0+(?:/0+)?(?:\s*(?:$|[,|;\]}}(])| [a-z]+:)""",
-    rf"{_WORD}(?:acc|err|score|precision|recall|top|[wc]er\b).*0(?: ?%|/0)",
+    rf"{_WORD}(?:acc|correct|err|score|precision|recall|top|[wc]er\b).*0 ?(?:%|/ ?0)",
     rf"{_WORD}(?:(?:iter|episode)\w*\W+0|evaluat(?:ing|ion)|validat(?:ing|ion)|eval\b)",
 )
 
