@@ -73,6 +73,8 @@ def sequences(text: Bytes) -> tuple[Ints, Ints]:
 
 def tokens(text: Bytes) -> tuple[Ints, Ints]:
     """Sixteen characters or more of base64, which turns from case to case as no name does."""
+    if not (is_capital := text - np.uint8(ord("A")) < 26).any():
+        return np.empty(0, np.int64), np.empty(0, np.int64)
     is_letter = (text | _LOWER) - np.uint8(ord("a")) < 26
     is_within = is_letter | (text - np.uint8(ord("/")) < 2) | (text == ord("+"))  # 0 follows /
     spans = _long_runs(is_within, 4).reshape(-1, 2)
@@ -82,7 +84,7 @@ def tokens(text: Bytes) -> tuple[Ints, Ints]:
         return spans[(counts >= share * np.diff(spans))[:, 0]]
 
     if len(spans):
-        spans = having(text - np.uint8(ord("A")) < 26, _LEAST_CAPITALS)
+        spans = having(is_capital, _LEAST_CAPITALS)
     if len(spans):
         spans = having((text[1:] ^ text[:-1]) >= _LOWER, _LEAST_CHANGES)
     return spans[:, 0], spans[:, 1]

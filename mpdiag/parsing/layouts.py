@@ -59,6 +59,8 @@ def _in_number(data: Bytes) -> NDArray[np.bool_]:
 
 def _in_thresholds(data: Bytes) -> Mask | None:
     """Those of `mAP@0.75` and `mAP@.5:.95`. Each run of their digits counts as part of the name."""
+    if ord("@") not in data:  # far quicker than the search, which also stops the other threads
+        return None
     spans = [match.span() for match in _THRESHOLD.finditer(data.data)]
     return within(np.ravel(spans), len(data)) if spans else None
 
