@@ -1,6 +1,6 @@
 """Finds hashes, addresses, tokens, sequences and names of data files, in layouts end to end.
 
-Most of a log may be lines of them, so no regular expression runs here. Each function gives where
+Most of a log may be lines of them, so no regular expression runs here. Each finder gives where
 the stretches start and where they end.
 """
 
@@ -32,6 +32,10 @@ OTHER_DATA = (
 )
 _LEAST_CHANGES, _LEAST_CAPITALS = 0.35, 0.15  # of the characters; chance gives 0.65 and 0.4
 _UUID_DASHES = np.array([8, 13, 18, 23])
+
+
+def capitals(text: Bytes) -> Mask:
+    return text - np.uint8(ord("A")) < 26
 
 
 def _long_runs(mask: Mask, doublings: int) -> Ints:
@@ -67,13 +71,13 @@ def hashes(text: Bytes) -> tuple[Ints, Ints]:
 
 def sequences(text: Bytes) -> tuple[Ints, Ints]:
     """A word of 32 capitals or more is a gene or a protein."""
-    edges = _long_runs(text - np.uint8(ord("A")) < 26, 5)
+    edges = _long_runs(capitals(text), 5)
     return _words(text, edges[::2], edges[1::2])
 
 
 def tokens(text: Bytes) -> tuple[Ints, Ints]:
     """Sixteen characters or more of base64, which turns from case to case as no name does."""
-    if not (is_capital := text - np.uint8(ord("A")) < 26).any():
+    if not (is_capital := capitals(text)).any():
         return np.empty(0, np.int64), np.empty(0, np.int64)
     is_letter = (text | _LOWER) - np.uint8(ord("a")) < 26
     is_within = is_letter | (text - np.uint8(ord("/")) < 2) | (text == ord("+"))  # 0 follows /

@@ -17,6 +17,7 @@ from mpdiag import arrow
 from mpdiag.parsing.arrays import Mask, lengths
 from mpdiag.parsing.automaton import any_of, escaped, holding
 from mpdiag.parsing.gate import HEADING, Needed, Sieve
+from mpdiag.parsing.identifiers import capitals
 from mpdiag.parsing.lines import Lines
 
 REACH = 1 << 16  # bytes from the start of its label's line; no sample goes further
@@ -80,7 +81,7 @@ class Samples:
         limit = self._within(Lines(before), 0)[1] - len(before) if before else 0
         is_within, _ = self._within(lines, limit)
         layouts, (text, bounds) = lines.layouts, arrow.bytes_of(lines.layouts)
-        is_sentence = _narrowed(text[bounds[:-1]] - np.uint8(ord("A")) < 26, layouts, _SENTENCE)
+        is_sentence = _narrowed(capitals(text[bounds[:-1]]), layouts, _SENTENCE)
         is_doubted = np.bincount(lines.layout[is_within], minlength=len(layouts)) > 0
         if (is_text := _narrowed(is_doubted, layouts, _TEXT) | is_sentence).any():
             is_text[np.flatnonzero(is_text)[list(self._read(arrow.kept(layouts, is_text)))]] = False
